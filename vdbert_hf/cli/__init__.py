@@ -1,0 +1,46 @@
+"""The `vdbert` program. A command is a module with `parse(argv)`, and a `run` that returns what to print."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+
+import torch
+
+COMMANDS = {
+    "demo": "train a small model on drawn pictures and talk to it",
+    "train": "train one stage",
+    "predict": "rank the options of a dialog file",
+    "evaluate": "score predictions with the VisDial metrics",
+    "ensemble": "combine several models' predictions",
+    "convert": "convert a checkpoint of the original code",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="vdbert",
+        description="Visual dialog with VD-BERT.",
+        epilog="\n".join(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="see vdbert COMMAND --help")
+    args = parser.parse_args(argv)
+    command = import_module(f".{args.command}", __name__)
+    try:
+        options = command.parse(args.arguments)
+        with redirect_stdout(sys.stderr):  # The Trainer prints its logs.
+            result = command.run(options)
+    except (ValueError, OSError) as error:
+        print(f"vdbert {args.command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()
+    if result:
+        print(result)
+    return 0

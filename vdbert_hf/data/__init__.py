@@ -1,0 +1,1 @@
+"""From dialog files to plain records."""

@@ -1,0 +1,102 @@
+"""Dialog files as a `datasets.Dataset`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import datasets
+from datasets import ClassLabel, Dataset, Features, List, Value
+
+from .files import FilePath, stamp
+from .parsing import DialogParser, Record
+
+
+@dataclass
+class VisDialConfig(datasets.BuilderConfig):
+    """`stamps` is part of the cache's key, so that a changed file is read again."""
+
+    dialogs: str = ""
+    dense: str | None = None
+    stamps: str = ""
+
+
+class VisDial(datasets.GeneratorBasedBuilder):
+    """One dialog file, official or plain, with its dense labels. See `load_visdial`."""
+
+    BUILDER_CONFIG_CLASS = VisDialConfig
+    VERSION = datasets.Version("1.0.0")  # The cache is keyed on this: raise it when parsing changes.
+    config: VisDialConfig
+
+    def __init__(self, dialogs: FilePath, dense: FilePath | None = None, **kwargs: Any) -> None:
+        stamps = " ".join(stamp(path) for path in (dialogs, dense) if path is not None)
+        super().__init__(dialogs=str(dialogs), dense=None if dense is None else str(dense), stamps=stamps, **kwargs)
+
+    def _info(self) -> datasets.DatasetInfo:
+        return datasets.DatasetInfo(
+            description="Dialogs about pictures, one a row.", homepage="https://visualdialog.org"
+        )
+
+    def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
+        # Parsed here because the features depend on the file, and `datasets` would hide a generator's errors.
+        parser = DialogParser()
+        parser.read(self.config.dialogs)
+        if self.config.dense is not None:
+            parser.read_dense(self.config.dense)
+        rows, self.info.features = _tabulate(parser)
+        return [datasets.SplitGenerator(name="train", gen_kwargs={"rows": tuple(rows)})]
+
+    def _generate_examples(self, **kwargs: Any) -> Iterator[tuple[Any, Record]]:
+        yield from enumerate(kwargs["rows"])
+
+
+def load_visdial(dialogs: FilePath, dense: FilePath | None = None, cache_dir: str | None = None) -> Dataset:
+    """Load VisDial's official JSON or plain JSON Lines, with the relevance of a `dense` file.
+
+    A row has `dialog_id` (its place in the file), `image_id`, `image` (a path), `caption` and `dialog`: a list of
+    rounds with `question`, `answer`, `answer_options`, `gt_index` and `relevance`, each `None` where the file has none.
+    Options are class labels, so each string is stored once; `option_texts(dataset)` is the list that they index.
+    """
+    builder = VisDial(dialogs, dense, cache_dir=cache_dir)
+    builder.download_and_prepare()
+    dataset = builder.as_dataset(split="train")
+    assert isinstance(dataset, Dataset)
+    return dataset
+
+
+def option_texts(dialogs: Dataset) -> list[str]:
+    """The strings that `answer_options` index."""
+    return dialogs.features["dialog"].feature["answer_options"].feature.names
+
+
+def as_visdial(dialogs: Dataset) -> Dataset:
+    """`dialogs` in the form of `load_visdial`, converted if its rows are plain dialogs."""
+    turn = getattr(dialogs.features.get("dialog"), "feature", None)
+    if isinstance(turn, dict) and isinstance(getattr(turn.get("answer_options"), "feature", None), ClassLabel):
+        return dialogs.with_format(None)
+    parser = DialogParser()
+    parser.add(dialogs.with_format(None), Path.cwd())
+    return Dataset.from_list(*_tabulate(parser))
+
+
+def _tabulate(parser: DialogParser) -> tuple[list[Record], Features]:
+    named = any(isinstance(dialog["image_id"], str) for dialog in parser.dialogs)
+    rows = [
+        dialog | {"image_id": str(dialog["image_id"])} if named and dialog["image_id"] is not None else dialog
+        for dialog in parser.dialogs
+    ]
+    turn = {
+        "question": Value("string"),
+        "answer": Value("string"),
+        "answer_options": List(ClassLabel(names=parser.answers)),
+        "gt_index": Value("int32"),
+        "relevance": List(Value("float64")),
+    }
+    columns = {
+        "dialog_id": Value("int64"),
+        "image_id": Value("string" if named else "int64"),
+        "image": Value("string"),
+        "caption": Value("string"),
+        "dialog": List(turn),
+    }
+    return rows, Features(columns)

@@ -1,0 +1,90 @@
+"""Tokens and regions to the encoder's input."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .config import VDBertConfig
+from .geometry import GEOMETRY_SIZE
+from .linear import Linear
+
+
+class EmbeddedRegions(NamedTuple):
+    """The regions of all rounds in one matrix, where round i has `counts[i]` rows from `starts[i]`."""
+
+    embeddings: Tensor | None
+    starts: Tensor
+    counts: Tensor
+
+    def of(self, rounds: Tensor) -> "EmbeddedRegions":
+        return EmbeddedRegions(self.embeddings, self.starts[rounds], self.counts[rounds])
+
+
+class RegionEmbeddings(nn.Module):
+    """One projection stands for a region's token, another for its position."""
+
+    def __init__(self, config: VDBertConfig) -> None:
+        super().__init__()
+        self.features = Linear(config.region_feature_size or 0, config.hidden_size)
+        self.geometry = Linear(GEOMETRY_SIZE, config.hidden_size)
+        self.dropout = nn.Dropout(config.hidden_dropout_prob)
+
+    def forward(self, features: Tensor, geometry: Tensor) -> Tensor:
+        return self.dropout(self.features(features).relu()) + self.dropout(self.geometry(geometry).relu())
+
+    @torch.no_grad()
+    def balance(self, word_embeddings: Tensor) -> None:
+        """Draw new weights that bring inputs of unit size to the words' magnitude, so that neither drowns the other."""
+        for projection in (self.features, self.geometry):
+            projection.weight.normal_(std=float(word_embeddings.std()) * (2 / projection.in_features) ** 0.5)
+            projection.bias.zero_()
+
+
+class VDBertEmbeddings(nn.Module):
+    def __init__(self, config: VDBertConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.word_embeddings = nn.Embedding(config.vocab_size, config.hidden_size, padding_idx=config.pad_token_id)
+        self.position_embeddings = nn.Embedding(config.max_position_embeddings, config.hidden_size)
+        self.token_type_embeddings = nn.Embedding(config.type_vocab_size, config.hidden_size)
+        self.regions = RegionEmbeddings(config) if config.region_feature_size else None
+        self.LayerNorm = nn.LayerNorm(config.hidden_size, eps=config.layer_norm_eps)
+        self.dropout = nn.Dropout(config.hidden_dropout_prob)
+
+    def embed_regions(
+        self, input_ids: Tensor, features: Tensor | None, geometry: Tensor | None, mask: Tensor | None
+    ) -> EmbeddedRegions:
+        """Project each round's regions, once, however many sequences will hold them."""
+        if mask is None and features is not None:
+            mask = torch.ones_like(features[..., 0])
+        counts = input_ids.new_zeros(len(input_ids)) if mask is None else mask.bool().sum(1)
+        embeddings = None
+        if features is not None and mask is not None:
+            if self.regions is None:
+                raise ValueError("This model is text-only and takes no image.")
+            if features.shape[-1] != self.config.region_feature_size:
+                raise ValueError(
+                    f"This model reads {self.config.region_feature_size} features a region; got {features.shape[-1]}."
+                )
+            if geometry is None:
+                raise ValueError("region_features needs region_geometry; the processor returns both.")
+            dtype = self.LayerNorm.weight.dtype
+            embeddings = self.regions(features[mask.bool()].to(dtype), geometry[mask.bool()].to(dtype))
+        return EmbeddedRegions(embeddings, counts.cumsum(0) - counts, counts)
+
+    def forward(self, token_ids: Tensor, positions: Tensor, regions: EmbeddedRegions) -> Tensor:
+        """Embed packed tokens. `regions` has an entry for each token, that of its round."""
+        if (longest := int(positions.max()) + 1) > self.config.max_position_embeddings:
+            raise ValueError(
+                f"This model has {self.config.max_position_embeddings} positions; got a sequence of {longest}. "
+                "Lower the processor's limits, or generate fewer tokens."
+            )
+        embeddings = self.word_embeddings(token_ids) + self.position_embeddings(positions)
+        if regions.embeddings is not None:
+            # By position, never by token id: the slots hold [UNK], and so does real text.
+            slots = ((positions >= 1) & (positions <= regions.counts)).nonzero()[:, 0]
+            projected = regions.embeddings.index_select(0, (regions.starts + positions - 1)[slots])
+            embeddings = embeddings.index_copy(0, slots, projected.to(embeddings.dtype))
+        segments = (positions > regions.counts + 1).long()
+        return self.dropout(self.LayerNorm(embeddings + self.token_type_embeddings(segments)))

@@ -1,0 +1,76 @@
+"""BERT's layer, under BERT's parameter names, on packed tokens."""
+
+import torch
+from torch import Tensor, nn
+from transformers import Cache
+from transformers.activations import ACT2FN
+from transformers.modeling_layers import GradientCheckpointingLayer
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+from transformers.models.bert.modeling_bert import eager_attention_forward
+
+from .config import VDBertConfig
+from .linear import Linear
+from .packing import AttentionPlan
+
+
+class SelfAttention(nn.Module):
+    is_causal = False
+
+    def __init__(self, config: VDBertConfig, layer_index: int) -> None:
+        super().__init__()
+        self.config = config
+        self.layer_index = layer_index
+        self.query = Linear(config.hidden_size, config.hidden_size)
+        self.key = Linear(config.hidden_size, config.hidden_size)
+        self.value = Linear(config.hidden_size, config.hidden_size)
+
+    def forward(
+        self, asking: Tensor, hidden: Tensor, plan: AttentionPlan, cache: Cache | None, output_attentions: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        heads = self.config.num_attention_heads
+        queries = plan.queries.split(self.query(asking), heads)
+        keys = plan.keys.split(self.key(hidden), heads)
+        values = plan.keys.split(self.value(hidden), heads)
+        if cache is not None:
+            keys[0], values[0] = cache.update(keys[0], values[0], self.layer_index)
+
+        # On a CPU, the fused kernel's backward pass in bfloat16 takes over twice as long as the plain products'.
+        fused_is_slow = hidden.is_cpu and keys[0].requires_grad and keys[0].dtype == torch.bfloat16
+        implementation = "eager" if output_attentions or fused_is_slow else self.config._attn_implementation
+        attend = ALL_ATTENTION_FUNCTIONS.get_interface(implementation, eager_attention_forward)
+        dropout = self.config.attention_probs_dropout_prob if self.training else 0.0
+        results = [
+            attend(self, *block, dropout=dropout) for block in zip(queries, keys, values, plan.masks, strict=True)
+        ]
+        return plan.queries.join([output for output, _ in results]), results[0][1] if output_attentions else None
+
+
+class Residual(nn.Module):
+    def __init__(self, config: VDBertConfig, input_size: int) -> None:
+        super().__init__()
+        self.dense = Linear(input_size, config.hidden_size)
+        self.dropout = nn.Dropout(config.hidden_dropout_prob)
+        self.LayerNorm = nn.LayerNorm(config.hidden_size, eps=config.layer_norm_eps)
+
+    def forward(self, update: Tensor, hidden: Tensor) -> Tensor:
+        return self.LayerNorm(self.dropout(self.dense(update)) + hidden)
+
+
+class VDBertLayer(GradientCheckpointingLayer):
+    def __init__(self, config: VDBertConfig, layer_index: int) -> None:
+        super().__init__()
+        self.attention = nn.ModuleDict(
+            {"self": SelfAttention(config, layer_index), "output": Residual(config, config.hidden_size)}
+        )
+        self.intermediate = nn.ModuleDict({"dense": Linear(config.hidden_size, config.intermediate_size)})
+        self.activation = ACT2FN[config.hidden_act]
+        self.output = Residual(config, config.intermediate_size)
+
+    def forward(
+        self, hidden: Tensor, plan: AttentionPlan, cache: Cache | None = None, output_attentions: bool = False
+    ) -> tuple[Tensor, Tensor | None]:
+        """(tokens, hidden) to the states of the tokens that the plan keeps, and the attention weights if asked."""
+        kept = hidden if plan.kept is None else hidden.index_select(0, plan.kept)
+        attended, weights = self.attention["self"](kept, hidden, plan, cache, output_attentions)
+        kept = self.attention["output"](attended, kept)
+        return self.output(self.activation(self.intermediate["dense"](kept)), kept), weights

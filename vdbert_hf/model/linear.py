@@ -1,0 +1,60 @@
+"""Linear layers that take the quicker of torch's CPU kernels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+# torch sends float32 products to MKL, which runs at under half of oneDNN's speed on AMD's processors.
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+# With fewer multiplications than this, preparing oneDNN's kernel for a new shape costs more than it saves.
+_MIN_WORK = 2**24
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return _onednn_linear(inputs, weight, bias)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        of_inputs, of_weight, of_bias = ctx.needs_input_grad
+        return (
+            _onednn_linear(gradient, weight.T) if of_inputs else None,
+            _onednn_linear(gradient.T, inputs.T) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
+        )
+
+
+class Linear(nn.Linear):
+    """`nn.Linear`, through oneDNN for large float32 products on x86. It keeps no copy of the weights."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if (
+            _HAS_ONEDNN
+            and not torch.compiler.is_compiling()
+            and inputs.is_cpu
+            and inputs.ndim == 2
+            and inputs.dtype == self.weight.dtype == torch.float32
+            and inputs.numel() * self.out_features >= _MIN_WORK
+            and type(self.weight) is nn.Parameter
+            and torch.backends.mkldnn.enabled
+            and not torch.is_autocast_enabled("cpu")
+        ):
+            return _OneDnnLinear.apply(inputs, self.weight, self.bias)
+        return super().forward(inputs)
+
+
+class Float32Linear(nn.Linear):
+    """Computes in float32 whatever the model's precision: a hundred bfloat16 scores would be full of ties."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            return nn.functional.linear(inputs.float(), self.weight.float(), self.bias.float())

@@ -1,0 +1,1 @@
+"""Numbers only: ranks, metrics, losses, prediction files and ensembles."""

@@ -1,0 +1,1 @@
+"""From pixels or feature files to regions."""

@@ -1,0 +1,64 @@
+"""Each dialog's regions, from feature files or from its picture."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..data.files import FilePath, Picture
+from .extraction import extract_cached
+from .extractors import Extractor, Regions
+from .pictures import PictureIndex, list_pictures
+from .store import RegionFile
+
+
+class RegionSource:
+    """Maps a dialog's (`image`, `image_id`) to its regions. Building one checks that every dialog has some."""
+
+    def __init__(self, places: dict[Picture, tuple[RegionFile, int]]) -> None:
+        self._places = places
+        first, *others = dict.fromkeys(file for file, _ in places.values())
+        self.feature_size, self.fields, self.extractor = kind = first.feature_size, first.fields, first.extractor
+        for other in others:
+            if (other.feature_size, other.fields, other.extractor) != kind:
+                raise ValueError(f"{first.path} and {other.path} hold different kinds of regions.")
+
+    def __getitem__(self, picture: Picture) -> Regions:
+        file, row = self._places[picture]
+        return file[row]
+
+    @classmethod
+    def from_files(cls, pictures: Iterable[Picture], paths: FilePath | Sequence[FilePath]) -> "RegionSource":
+        files = [RegionFile(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        rows = [(file, row) for file in files for row in range(len(file.names))]
+        index = PictureIndex(name for file in files for name in file.names)
+        places = {}
+        for picture in dict.fromkeys(pictures):
+            if (place := index.find(*picture)) is None:
+                raise ValueError(f"{', '.join(file.path for file in files)}: no regions for {_name(picture)}.")
+            places[picture] = rows[place]
+        return cls(places)
+
+    @classmethod
+    def from_pictures(
+        cls, pictures: Iterable[Picture], folder: FilePath | None, extractor: Extractor
+    ) -> "RegionSource":
+        """A picture is taken from where its dialog says, or else looked for in `folder`."""
+        listed = [] if folder is None else list_pictures(folder)
+        index = PictureIndex(path.relative_to(folder or "").as_posix() for path in listed)
+        paths = {}
+        for picture in dict.fromkeys(pictures):
+            if picture[0] is not None and Path(picture[0]).is_file():
+                paths[picture] = Path(picture[0])
+            elif (place := index.find(*picture)) is not None:
+                paths[picture] = listed[place]
+            else:
+                where = "; give the pictures' folder with --images" if folder is None else f" in {folder}"
+                raise ValueError(f"Found no picture for {_name(picture)}{where}.")
+        rows = {path: row for row, path in enumerate(sorted(set(paths.values())))}
+        store = extract_cached(list(rows), extractor)
+        return cls({picture: (store, rows[path]) for picture, path in paths.items()})
+
+
+def _name(picture: Picture) -> str:
+    image, image_id = picture
+    return image or ("a dialog that has neither image nor image_id" if image_id is None else f"image {image_id}")

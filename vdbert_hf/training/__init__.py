@@ -1,0 +1,1 @@
+"""The training stages, on the Trainer of transformers."""

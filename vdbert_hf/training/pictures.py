@@ -1,0 +1,80 @@
+"""Giving a model the regions that it was trained on, and no others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..data.files import FilePath, Picture
+from ..model.modeling import VDBertForVisualDialog
+from ..model.processor import VDBertProcessor
+from ..regions.extractors import DEFAULT_EXTRACTOR, describe, load_extractor, needs_features
+from ..regions.sources import RegionSource
+
+
+@dataclass
+class RegionSupply:
+    """Where the user says that the regions are: in files, or in pictures that an extractor turns into regions."""
+
+    regions: FilePath | Sequence[FilePath] | None = None
+    images: FilePath | None = None
+    extractor: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.regions and (self.images or self.extractor):
+            raise ValueError("Give either regions, or images with their extractor; not both.")
+
+    def open(
+        self, pictures: list[Picture], model: VDBertForVisualDialog, processor: VDBertProcessor, adapt: bool = False
+    ) -> RegionSource | None:
+        """The regions of `pictures`, or `None` for text alone.
+
+        With `adapt`, a model that has not learnt from any regions yet is fitted to these.
+        """
+        config = model.config
+        sees = config.region_feature_size is not None
+        given = bool(self.regions or self.images or self.extractor)
+        is_new = adapt and not (sees and config.stages)
+        if given and not sees and not is_new:
+            raise ValueError("This model is text-only; leave out the regions and images.")
+
+        if self.regions:
+            source = RegionSource.from_files(pictures, self.regions)
+        elif given or (sees and any(image for image, _ in pictures)):
+            choice = self.extractor or processor.extractor or (DEFAULT_EXTRACTOR if is_new else None)
+            if choice is None:
+                raise ValueError(needs_features(config.region_feature_size))
+            extractor = load_extractor(choice)
+            if not is_new:
+                _check_extractor(extractor.identity, processor)
+            source = RegionSource.from_pictures(pictures, self.images, extractor)
+        elif sees and config.stages:
+            raise ValueError("This model was trained with pictures; give their regions or images.")
+        else:
+            source = None
+
+        if is_new:
+            _fit(model, processor, source)
+        elif source is not None:
+            _check_extractor(source.extractor, processor)
+            if source.feature_size != config.region_feature_size:
+                raise ValueError(
+                    f"This model reads {config.region_feature_size} features a region; got {source.feature_size}."
+                )
+        return source
+
+
+def _check_extractor(identity: dict | None, processor: VDBertProcessor) -> None:
+    if identity != processor.extractor:
+        ours, theirs = (describe(one) if one else "an unnamed extractor" for one in (processor.extractor, identity))
+        raise ValueError(f"This model reads features from {ours}, but these are from {theirs}.")
+
+
+def _fit(model: VDBertForVisualDialog, processor: VDBertProcessor, source: RegionSource | None) -> None:
+    size = None if source is None else source.feature_size
+    if size != model.config.region_feature_size:
+        if size is not None and hasattr(model, "peft_config"):
+            raise ValueError(
+                f"An adapter cannot change the regions' size; build the model with region_feature_size={size}."
+            )
+        model.bert.reset_regions(size)
+    processor.extractor = None if source is None else source.extractor
+    processor.region_fields = [] if source is None else source.fields
