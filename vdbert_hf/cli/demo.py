@@ -17,7 +17,13 @@ from ..ranking.ranks import ranks_from_scores
 from . import train
 
 _TRAINING_SCENES, _UNSEEN_SCENES = 6000, 200
-_SIZES = {"hidden_size": 96, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 192}
+_SIZES = {
+    "hidden_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 8,
+    "intermediate_size": 192,
+    "initializer_range": 0.1,  # BERT's 0.02 leaves so narrow a model's attention flat for thousands of steps.
+}
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -44,7 +50,7 @@ def run(args: argparse.Namespace) -> str:
         "extractor": f"patches,grid={GRID}",
         "ranking_attention": "seq2seq",
         "num_wrong_options": 7,
-        "learning_rate": 1e-3,
+        "learning_rate": 8e-4,
         "dropout": 0,
         "max_steps": args.max_steps,
         "logging_steps": 200,

@@ -1,4 +1,4 @@
-"""The demo's world: pictures of two coloured shapes, and dialogs about them."""
+"""The demo's world: pictures of one or two coloured shapes, and dialogs about them."""
 
 import json
 import random
@@ -16,8 +16,8 @@ COLOURS = {
     "white": (245, 245, 245),
 }
 KINDS = ("circle", "square", "triangle", "cross")
-PLACES = ("top left", "top", "top right", "left", "centre", "right", "bottom left", "bottom", "bottom right")
-GRID, CELL = 3, 48
+PLACES = ("top left", "top right", "bottom left", "bottom right")
+GRID, CELL = 2, 48
 
 _CROSS = [(1, 0), (2, 0), (2, 1), (3, 1), (3, 2), (2, 2), (2, 3), (1, 3), (1, 2), (0, 2), (0, 1), (1, 1)]
 _TRIANGLE = [(1.5, 0), (3, 3), (0, 3)]
@@ -36,15 +36,16 @@ def write_scenes(path: Path, image_ids: range) -> None:
     for image_id in image_ids:
         rng = random.Random(image_id)
         shapes = list(map(Shape, rng.sample(list(COLOURS), 2), rng.sample(KINDS, 2), rng.sample(PLACES, 2)))
+        shapes = shapes[: rng.choice([1, 2])]
         image = f"images/{image_id}.png"
         _draw(shapes, rng).save(path.parent / image)
         turns = [{"question": question, "answer": answer} for question, answer in _converse(shapes, rng)]
-        lines.append(json.dumps({"image_id": image_id, "image": image, "caption": "two shapes", "dialog": turns}))
+        lines.append(json.dumps({"image_id": image_id, "image": image, "dialog": turns}))
     path.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def _draw(shapes: list[Shape], rng: random.Random) -> Image.Image:
-    picture = Image.new("RGB", (GRID * CELL, GRID * CELL), (rng.randrange(20, 40),) * 3)
+    picture = Image.new("RGB", (GRID * CELL, GRID * CELL), (rng.randrange(10, 20),) * 3)
     pen = ImageDraw.Draw(picture)
     for colour, kind, place in shapes:
         row, column = divmod(PLACES.index(place), GRID)
@@ -60,14 +61,13 @@ def _draw(shapes: list[Shape], rng: random.Random) -> Image.Image:
 
 def _converse(shapes: list[Shape], rng: random.Random) -> list[tuple[str, str]]:
     """Every answer needs the picture. Only the history says what "it" and "the other one" are."""
-    first, other = shapes
-    opening = rng.choice(
-        [
-            (f"what colour is the {first.kind}", first.colour),
-            (f"what shape is the {first.colour} one", f"a {first.kind}"),
-        ]
-    )
-    second = rng.choice(
-        [("what colour is the other one", other.colour), ("what shape is the other one", f"a {other.kind}")]
-    )
-    return [opening, ("where is it", f"at the {first.place}"), second, ("where is it", f"at the {other.place}")]
+    first, *others = shapes
+    turns = [(f"what shape is the {first.colour} one", f"a {first.kind}"), ("where is it", f"at the {first.place}")]
+    if rng.random() < 0.5:
+        turns[0] = (f"what colour is the {first.kind}", first.colour)
+    for other in others:
+        turns += rng.sample(
+            [("what colour is the other one", other.colour), ("what shape is the other one", f"a {other.kind}")], 1
+        )
+        turns.append(("where is it", f"at the {other.place}"))
+    return turns

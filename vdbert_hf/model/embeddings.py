@@ -34,11 +34,28 @@ class RegionEmbeddings(nn.Module):
         return self.dropout(self.features(features).relu()) + self.dropout(self.geometry(geometry).relu())
 
     @torch.no_grad()
-    def balance(self, word_embeddings: Tensor) -> None:
+    def draw(self, word_embeddings: Tensor) -> None:
         """Draw new weights that bring inputs of unit size to the words' magnitude, so that neither drowns the other."""
         for projection in (self.features, self.geometry):
             projection.weight.normal_(std=float(word_embeddings.std()) * (2 / projection.in_features) ** 0.5)
             projection.bias.zero_()
+
+    @property
+    def is_as_drawn(self) -> bool:
+        return not self.features.bias.any()
+
+    @torch.no_grad()
+    def balance(self, word_embeddings: Tensor, features: Tensor, geometry: Tensor) -> None:
+        """Centre and scale new weights on a sample of real regions, whose inputs are seldom of unit size.
+
+        It is then the differences between regions, not what they all share, that have the words' magnitude.
+        """
+        for projection, sample in ((self.features, features), (self.geometry, geometry)):
+            sample = sample.to(projection.weight)
+            spread = ((sample - sample.mean(0)) @ projection.weight.T).std()
+            if spread > 1e-6:
+                projection.weight *= word_embeddings.std() * 2**0.5 / spread
+                projection.bias.copy_(-projection.weight @ sample.mean(0))
 
 
 class VDBertEmbeddings(nn.Module):

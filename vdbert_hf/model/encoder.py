@@ -61,7 +61,7 @@ class VDBertModel(VDBertPreTrainedModel):
         if feature_size:
             words = self.embeddings.word_embeddings.weight
             self.embeddings.regions = RegionEmbeddings(self.config).to(words).train(self.training)
-            self.embeddings.regions.balance(words)
+            self.embeddings.regions.draw(words)
 
     @can_return_tuple
     def forward(
@@ -141,7 +141,9 @@ class VDBertModel(VDBertPreTrainedModel):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
         inspected = output_attentions or output_hidden_states
         aligned = cache is not None or output_attentions
-        inner, last = plan_attention(audience, present, None if inspected else wanted, aligned, dtype)
+        inner = last = plan_attention(audience, present, None, aligned, hidden.shape[1], dtype)
+        if wanted is not None and not inspected:
+            last = plan_attention(audience, present, wanted, aligned, hidden.shape[1], dtype)
 
         states, attentions = [hidden] if inspected else [], []
         layers = self.encoder["layer"]

@@ -1,9 +1,11 @@
 """Tokens without padding.
 
-The layers work on one packed matrix (tokens, hidden). Attention alone needs rows, and gets them in blocks of rows of
-similar length.
+The layers work on one packed matrix (tokens, hidden). Attention alone needs rows. On a CPU, which pays for every masked
+pair, a row is cut into *spans* of queries, each with only the keys that it sees, and spans of similar size share a
+padded block. An accelerator, which pays for every call, takes whole rows as one block.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -11,46 +13,52 @@ from torch import Tensor
 
 from .masks import Audience, additive_mask
 
-# A CPU pays for every padded position and little for each call; an accelerator the other way round.
-_CPU_ROWS_PER_BLOCK = 4
-_CPU_MAX_PADDING = 1.15
+_ANSWER_TOKENS_PER_SPAN = 64
+# A block should stay in the cache, and a span's padding should cost less than a call of its own would.
+# Both limits are in queries times keys times hidden size.
+_BLOCK_WORK = 2**25
+_PADDING_WORK = 2**20
 
 
 class Blocks:
-    """Moves the `chosen` tokens (rows, columns) between the packed matrix and one padded block per group of rows.
+    """Moves tokens between the packed matrix and one padded block for each group of spans.
 
-    A block closes the gaps in its rows, unless it must stay `aligned` with the columns, as a cache must.
+    Args:
+        chosen: (spans, columns), the tokens of each span.
+        token_index: (spans, columns), their places in the packed matrix.
+        aligned: Whether gaps stay where they are, as a cache needs, in one block of all spans.
     """
 
-    def __init__(self, chosen: Tensor, groups: list[list[int]], aligned: bool = False) -> None:
-        counts = chosen.sum(1).tolist()
-        token_index = (chosen.flatten().cumsum(0).view_as(chosen) - 1).clamp(min=0)
+    def __init__(self, chosen: Tensor, token_index: Tensor, groups: list[list[int]], aligned: bool = False) -> None:
+        self.groups = groups
         if aligned:
             self.columns = [torch.arange(chosen.shape[1], device=chosen.device).expand_as(chosen)]
         else:
-            order = chosen.argsort(dim=1, descending=True, stable=True)
-            self.columns = [order[rows, : max(counts[row] for row in rows)] for rows in groups]
-        self.groups = groups
-        real = torch.cat([block.flatten() for block in self.select(chosen)])
-        self.token_of_slot = torch.cat([block.flatten() for block in self.select(token_index)])
-        slots = real.nonzero()[:, 0]
-        self.slot_of_token = slots[self.token_of_slot[slots].argsort()]
+            counts, order = chosen.sum(1).tolist(), chosen.argsort(dim=1, descending=True, stable=True)
+            self.columns = [order[spans, : max(counts[span] for span in spans)] for spans in groups]
+        self._is_real = torch.cat([block.flatten() for block in self.select(chosen)])
+        self._token_of_slot = torch.cat([block.flatten() for block in self.select(token_index)])
 
     def select(self, values: Tensor) -> list[Tensor]:
-        """Per-column `values` (rows, columns), arranged as the blocks are."""
-        return [values[rows].gather(1, columns) for rows, columns in zip(self.groups, self.columns, strict=True)]
+        """Per-column `values` (spans, columns), arranged as the blocks are."""
+        return [values[spans].gather(1, columns) for spans, columns in zip(self.groups, self.columns, strict=True)]
 
     def split(self, packed: Tensor, heads: int) -> list[Tensor]:
-        """(tokens, hidden) to blocks of (rows, heads, length, hidden / heads). Padding repeats some real token."""
-        parts = packed.index_select(0, self.token_of_slot).split([columns.numel() for columns in self.columns])
+        """(tokens, hidden) to blocks of (spans, heads, length, hidden / heads). Padding repeats some real token."""
+        parts = packed.index_select(0, self._token_of_slot).split([columns.numel() for columns in self.columns])
         return [
-            part.view(*columns.shape, heads, packed.shape[1] // heads).transpose(1, 2)
+            part.view(*columns.shape, heads, -1).transpose(1, 2)
             for part, columns in zip(parts, self.columns, strict=True)
         ]
 
     def join(self, blocks: list[Tensor]) -> Tensor:
-        """Blocks of (rows, length, heads, hidden / heads) to (tokens, hidden)."""
-        return torch.cat([block.flatten(2).flatten(0, 1) for block in blocks]).index_select(0, self.slot_of_token)
+        """Blocks of (spans, length, heads, hidden / heads) to (tokens, hidden)."""
+        return torch.cat([block.flatten(2).flatten(0, 1) for block in blocks]).index_select(0, self._slot_of_token)
+
+    @cached_property
+    def _slot_of_token(self) -> Tensor:
+        slots = self._is_real.nonzero()[:, 0]
+        return slots[self._token_of_slot[slots].argsort()]
 
 
 class AttentionPlan(NamedTuple):
@@ -59,28 +67,34 @@ class AttentionPlan(NamedTuple):
     queries: Blocks
     keys: Blocks
     masks: list[Tensor]
-    kept: Tensor | None = None
+    kept: Tensor | None
 
 
 def plan_attention(
-    audience: Audience, present: Tensor, wanted: Tensor | None, aligned: bool, dtype: torch.dtype
-) -> tuple[AttentionPlan, AttentionPlan]:
-    """The plans of the inner layers and of the last, which computes the `wanted` tokens alone.
+    audience: Audience, present: Tensor, wanted: Tensor | None, aligned: bool, hidden_size: int, dtype: torch.dtype
+) -> AttentionPlan:
+    """The plan of a layer that computes the `wanted` tokens, or all that are `present`.
 
-    `present` and `wanted` cover the new columns; `audience` has any cached ones before them.
+    Both cover the new columns, while `audience` has any cached ones before them.
     """
+    asking = present if wanted is None else wanted
+    if aligned or not present.is_cpu:
+        rows = torch.arange(len(present), device=present.device)
+        query_spans, key_spans, groups = asking, present, [list(range(len(present)))]
+    else:
+        rows, query_spans, key_spans = _cut_spans(audience, asking)
+        groups = _group_spans(query_spans.sum(1).tolist(), key_spans.sum(1).tolist(), hidden_size)
+    queries = Blocks(query_spans, _token_index(asking)[rows], groups, aligned and wanted is None)
+    keys = Blocks(key_spans, _token_index(present)[rows], groups, aligned)
+
+    seen = [audience]
+    if not aligned:
+        seen = list(map(Audience, keys.select(audience.first[rows]), keys.select(audience.stop[rows] * key_spans)))
     cached = audience.stop.shape[1] - present.shape[1]
-    in_one_block = aligned or not present.is_cpu
-    groups = [list(range(len(present)))] if in_one_block else _group_by_length(present.sum(1).tolist())
-    keys = Blocks(present, groups, aligned)
-    audiences = [audience] if aligned else list(map(Audience, keys.select(audience.first), keys.select(audience.stop)))
-
-    def plan(queries: Blocks, kept: Tensor | None = None) -> AttentionPlan:
-        pairs = zip(audiences, queries.columns, strict=True)
-        return AttentionPlan(queries, keys, [additive_mask(seen, at + cached, dtype) for seen, at in pairs], kept)
-
-    inner = plan(keys)
-    return inner, inner if wanted is None else plan(Blocks(wanted, groups), wanted[present].nonzero()[:, 0])
+    masks = [
+        additive_mask(block, columns + cached, dtype) for block, columns in zip(seen, queries.columns, strict=True)
+    ]
+    return AttentionPlan(queries, keys, masks, None if wanted is None else wanted[present].nonzero()[:, 0])
 
 
 def unpack(packed: Tensor, present: Tensor) -> Tensor:
@@ -88,19 +102,38 @@ def unpack(packed: Tensor, present: Tensor) -> Tensor:
     return packed.new_zeros(*present.shape, packed.shape[-1]).index_put((present,), packed)
 
 
-def _group_by_length(lengths: list[int]) -> list[list[int]]:
+def _token_index(chosen: Tensor) -> Tensor:
+    return (chosen.flatten().cumsum(0).view_as(chosen) - 1).clamp(min=0)
+
+
+def _cut_spans(audience: Audience, asking: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each span's row, queries and keys. What all of a row sees is one span, and its seq2seq answers are cut evenly."""
+    columns = torch.arange(asking.shape[1])
+    in_answer = asking & (audience.first > 0)
+    count = in_answer.sum(1, keepdim=True)
+    pieces = (count + _ANSWER_TOKENS_PER_SPAN // 2).div(_ANSWER_TOKENS_PER_SPAN, rounding_mode="floor")
+    span_of = in_answer * (1 + (in_answer.cumsum(1) - 1) * pieces // count.clamp(min=1)) * (pieces > 0)
+    all_spans = asking[:, None] & (span_of[:, None] == torch.arange(int(pieces.max()) + 1)[:, None])
+    rows, spans = all_spans.any(2).nonzero(as_tuple=True)
+    queries = all_spans[rows, spans]
+    first = columns.where(queries, len(columns)).amin(1, keepdim=True)
+    last = columns.where(queries, 0).amax(1, keepdim=True)
+    return rows, queries, (audience.first[rows] <= last) & (audience.stop[rows] > first)
+
+
+def _group_spans(queries: list[int], keys: list[int], hidden_size: int) -> list[list[int]]:
     """
-    >>> _group_by_length([50, 100, 52, 98])
+    >>> _group_spans(queries=[50, 100, 52, 98], keys=[50, 100, 52, 98], hidden_size=768)
     [[1, 3], [2, 0]]
     """
     groups: list[list[int]] = []
-    for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
-        if (
-            groups
-            and len(groups[-1]) < _CPU_ROWS_PER_BLOCK
-            and lengths[groups[-1][0]] <= lengths[row] * _CPU_MAX_PADDING
-        ):
-            groups[-1].append(row)
+    for span in sorted(range(len(keys)), key=lambda span: (-keys[span], -queries[span])):
+        for group in groups[-3:]:
+            work = max(queries[member] for member in (*group, span)) * keys[group[0]] * hidden_size
+            least = min(queries[member] * keys[member] for member in (group[0], span)) * hidden_size
+            if work - least <= _PADDING_WORK and work * len(group) < _BLOCK_WORK:
+                group.append(span)
+                break
         else:
-            groups.append([row])
+            groups.append([span])
     return groups

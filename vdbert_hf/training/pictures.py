@@ -3,11 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import torch
+
 from ..data.files import FilePath, Picture
+from ..model.geometry import region_arrays
 from ..model.modeling import VDBertForVisualDialog
 from ..model.processor import VDBertProcessor
 from ..regions.extractors import DEFAULT_EXTRACTOR, describe, load_extractor, needs_features
 from ..regions.sources import RegionSource
+
+_SAMPLE_PICTURES = 64
 
 
 @dataclass
@@ -32,7 +38,7 @@ class RegionSupply:
         config = model.config
         sees = config.region_feature_size is not None
         given = bool(self.regions or self.images or self.extractor)
-        is_new = adapt and not (sees and config.stages)
+        is_new = adapt and (not sees or (not config.stages and model.bert.embeddings.regions.is_as_drawn))
         if given and not sees and not is_new:
             raise ValueError("This model is text-only; leave out the regions and images.")
 
@@ -52,7 +58,7 @@ class RegionSupply:
             source = None
 
         if is_new:
-            _fit(model, processor, source)
+            _fit(model, processor, source, pictures)
         elif source is not None:
             _check_extractor(source.extractor, processor)
             if source.feature_size != config.region_feature_size:
@@ -68,7 +74,9 @@ def _check_extractor(identity: dict | None, processor: VDBertProcessor) -> None:
         raise ValueError(f"This model reads features from {ours}, but these are from {theirs}.")
 
 
-def _fit(model: VDBertForVisualDialog, processor: VDBertProcessor, source: RegionSource | None) -> None:
+def _fit(
+    model: VDBertForVisualDialog, processor: VDBertProcessor, source: RegionSource | None, pictures: list[Picture]
+) -> None:
     size = None if source is None else source.feature_size
     if size != model.config.region_feature_size:
         if size is not None and hasattr(model, "peft_config"):
@@ -78,3 +86,8 @@ def _fit(model: VDBertForVisualDialog, processor: VDBertProcessor, source: Regio
         model.bert.reset_regions(size)
     processor.extractor = None if source is None else source.extractor
     processor.region_fields = [] if source is None else source.fields
+    if source is not None and not hasattr(model, "peft_config"):  # An adapter's base must stay as it can be reloaded.
+        sample = [source[picture] for picture in pictures[:: max(len(pictures) // _SAMPLE_PICTURES, 1)]]
+        arrays = zip(*(region_arrays(regions, source.fields) for regions in sample), strict=True)
+        features, geometry = (torch.from_numpy(np.concatenate(parts)) for parts in arrays)
+        model.bert.embeddings.regions.balance(model.get_input_embeddings().weight, features, geometry)
