@@ -73,6 +73,7 @@ def run(args: argparse.Namespace) -> str | None:
     settings = VDBertTrainingArguments(**{name: getattr(args, name) for name in names})
     record = describe_run(args, settings.world_size)
     checkpoint = starting_point(args, record)
+    record["resumed_from"] = checkpoint and checkpoint.name
     with settings.main_process_first(desc="dialogs"):
         dialogs = load_visdial(args.dialogs, args.dense)
         held_out = load_visdial(args.eval_dialogs, args.eval_dense) if args.eval_dialogs else None

@@ -1,0 +1,15 @@
+# The paper's generator on VisDial v1.0: MLM on the answer, under the seq2seq mask.
+# The number of epochs is this package's choice.
+stage: generative
+model: runs/paper_v1.0/pretrain
+dialogs: data/visdial_1.0_train.json
+regions: data/train.h5
+output_dir: runs/paper_v1.0/generative
+num_train_epochs: 10
+learning_rate: 3.0e-5
+warmup_steps: 0.1
+lr_scheduler_type: linear
+per_device_train_batch_size: 32
+save_steps: 5000
+save_total_limit: 2
+dataloader_num_workers: 4
