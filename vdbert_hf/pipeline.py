@@ -64,8 +64,8 @@ class VisualDialogPipeline(Pipeline):
             raise ValueError(f"batch_size must be at least 1; got {size}.")
         self.model.eval()
         _, forward_params, postprocess_params = self._sanitize_parameters(**kwargs)
-        params = ({}, self._forward_params | forward_params, self._postprocess_params | postprocess_params)
-        results = (answers for batch in _batches(requests, size) for answers in self.run_single(batch, *params))
+        params = (self._forward_params | forward_params, self._postprocess_params | postprocess_params)
+        results = (answers for batch in _batches(requests, size) for answers in self.run_single(batch, {}, *params))
         return next(results) if is_single else list(results) if isinstance(inputs, Sized) else results
 
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
@@ -88,7 +88,7 @@ class VisualDialogPipeline(Pipeline):
         return {}, forward, {} if top_k is None else {"top_k": top_k}
 
     def preprocess(self, requests: list[Request]) -> dict[str, Any]:
-        images, questions, captions, histories, candidates = ([r.get(name) for r in requests] for name in _FIELDS)
+        images, questions, captions, histories, candidates = ([r[name] for r in requests] for name in _FIELDS)
         regions = [self._regions(image) for image in images]
         inputs = self.processor(questions, regions=regions, caption=captions, history=histories, options=candidates)
         return {"inputs": dict(inputs), "candidates": candidates}
@@ -107,14 +107,17 @@ class VisualDialogPipeline(Pipeline):
         decode = self.processor.tokenizer.decode_answer
         written = [
             [{"answer": decode(ids), "score": score} for ids, score in zip(*request, strict=True)]
-            for request in zip(outputs["token_ids"].tolist(), outputs["scores"].tolist(), strict=True)
+            for request in zip(outputs["token_ids"].tolist(), outputs["scores"].double().exp().tolist(), strict=True)
         ]
         return [sorted(answers, key=lambda answer: -answer["score"])[:top_k] for answers in written]
 
     def _generate(self, inputs: dict[str, torch.Tensor], settings: dict[str, Any]) -> dict[str, Any]:
         config = self.model.config
         config.check_head("mlm")
-        defaults = {"suppress_tokens": self._suppressed_ids, "begin_suppress_tokens": [config.eos_token_id]}
+        defaults: dict[str, Any] = {
+            "suppress_tokens": self._suppressed_ids,
+            "begin_suppress_tokens": [config.eos_token_id],
+        }
         if "max_length" not in settings and self.model.generation_config.max_new_tokens is None:
             defaults["max_new_tokens"] = self.processor.max_answer_tokens + 1
         output = self.model.generate(**inputs, **defaults | settings, return_dict_in_generate=True, output_logits=True)
@@ -125,7 +128,7 @@ class VisualDialogPipeline(Pipeline):
             output.sequences, output.logits, output.get("beam_indices"), normalize_logits=True
         )
         is_end = token_ids == config.eos_token_id
-        scores = log_probs.masked_fill(is_end.cumsum(1) > is_end, 0).sum(1).double().exp()
+        scores = log_probs.masked_fill(is_end.cumsum(1) > is_end, 0).sum(1)
         return {"token_ids": token_ids.unflatten(0, (rounds, -1)), "scores": scores.unflatten(0, (rounds, -1))}
 
     def _regions(self, image: Any) -> Mapping[str, Any] | None:
@@ -158,15 +161,15 @@ class VisualDialogPipeline(Pipeline):
 def _check_request(shared: Request, request: object) -> Request:
     if not isinstance(request, Mapping):
         raise ValueError(f"Each request must be a dict of {', '.join(_FIELDS)}; got {request!r:.60}.")
-    request = {**shared, **request}
-    if not isinstance(request.get("question"), str):
-        raise ValueError(f"question must be a string; got {request.get('question')!r:.60}.")
+    request = {name: request.get(name, shared.get(name)) for name in _FIELDS}
+    if not isinstance(request["question"], str):
+        raise ValueError(f"question must be a string; got {request['question']!r:.60}.")
     return request
 
 
 def _batches(requests: Iterable[Request], size: int) -> Iterator[list[Request]]:
     """Runs of requests that are all to be ranked or all to be generated."""
-    for _, run in groupby(requests, key=lambda request: request.get("candidates") is None):
+    for _, run in groupby(requests, key=lambda request: request["candidates"] is None):
         while batch := list(islice(run, size)):
             yield batch
 

@@ -28,6 +28,8 @@ def read(path):
 def train(vdbert, bert, world, tmp_path):
     def run(*flags, **kwargs):
         base = ["--stage", "joint", "--model", bert, "--dialogs", world / "train.jsonl", "--max_steps", 2]
+        if not {"--regions", "--extractor"} & {*flags}:
+            base.append("--no_image")
         return vdbert("train", *base, "--output_dir", tmp_path / "model", *flags, **kwargs)
 
     return run
@@ -99,6 +101,22 @@ def test_a_finished_model_is_replaced_only_when_asked(train, tmp_path):
     assert (tmp_path / "model/model.safetensors").read_bytes() != weights
 
 
+def test_checkpoints_of_unknown_origin_are_left_alone(train, tmp_path):
+    (tmp_path / "model/checkpoint-5").mkdir(parents=True)
+    assert "holds checkpoints" in train(fails=True)
+    assert (tmp_path / "model/checkpoint-5").exists()
+
+
+def test_an_interrupted_overwrite_resumes(train, tmp_path, monkeypatch):
+    train()
+    again = ["--overwrite_output_dir", "--seed", 1, "--save_steps", 1]
+    with monkeypatch.context() as patch:
+        patch.setattr("vdbert_hf.cli.train.saving_into", lambda _: (tmp_path / "no/such/disk").mkdir())
+        train(*again, fails=True)
+    train(*again)
+    assert read(tmp_path / "model/run.json")["resumed_from"] == "checkpoint-2"
+
+
 @pytest.mark.parametrize("stage", ["discriminative", "generative"])
 def test_train_predict_and_evaluate_agree(train, vdbert, world, tmp_path, stage):
     val, regions = world / "val.jsonl", ["--regions", world / "regions.h5"]
@@ -153,6 +171,9 @@ def test_mistakes_get_one_line(train, vdbert, bert, world, tmp_path):
     assert "among the training dialogs" in train("--eval_dialogs", world / "train.jsonl", fails=True)
     plain = tiny.write_lines(tmp_path / "plain.jsonl", [{"dialog": [["a", "cat"]]}])
     assert "give a dense file" in train("--stage", "dense", "--dialogs", plain, fails=True)
+    assert "below the model's 512" in train("--max_context_length", 500, fails=True)
+    forgetful = ["train", "--stage", "joint", "--model", bert, "--dialogs", plain, "--output_dir", tmp_path / "model"]
+    assert "--no_image" in vdbert(*forgetful, fails=True)
     predict = ["predict", "--dialogs", plain, "--output", tmp_path / "out.json", "--model"]
     assert "not a VD-BERT" in vdbert(*predict, bert, fails=True)
     train()

@@ -104,7 +104,7 @@ def test_metrics_in_any_order(vdbert, real_data, tmp_path):
 
 def test_a_submission_has_the_rounds_of_the_published_ones(vdbert, real_data, bert, world, tmp_path):
     flags = ["--stage", "joint", "--model", bert, "--ranking_attention", "seq2seq", "--max_steps", 1]
-    vdbert("train", *flags, "--dialogs", world / "train.jsonl", "--output_dir", tmp_path)
+    vdbert("train", *flags, "--dialogs", world / "train.jsonl", "--no_image", "--output_dir", tmp_path)
     files = ["--dialogs", real_data / "visdial/test.json", "--output", tmp_path / "a", "--submission", tmp_path / "b"]
     vdbert("predict", "--model", tmp_path, *files)
 

@@ -73,6 +73,14 @@ def test_scores_ignore_padding_batching_chunking_and_option_order(way, seeds, no
         assert_close(model(**inputs, scoring=scoring).logits[-1, : len(order)], plain[order], **CLOSE)
 
 
+def test_the_accelerators_single_block_equals_the_cpus_spans(way, monkeypatch):
+    model, processor, scoring = way
+    inputs = tiny.encode(processor, [tiny.request(seed, options=60) for seed in range(3)])
+    in_spans = model(**inputs, scoring=scoring).logits
+    monkeypatch.setattr("vdbert_hf.model.packing._DEVICES_WITH_SPANS", ())
+    assert_close(model(**inputs, scoring=scoring).logits, in_spans, **CLOSE)
+
+
 @torch.no_grad()
 def test_equal_options_tie_exactly_and_an_empty_one_is_scored(way):
     model, processor, scoring = way

@@ -104,6 +104,7 @@ def test_ways_of_running_give_the_same_update(make, attention, variant):
         trainer = make(attention, stage="pretrain", optim="sgd", max_steps=5, max_grad_norm=0, **settings)
         trainer.train()
         results.append(weights(trainer))
+        assert trainer.model.bert.encoder["layer"][0].gradient_checkpointing == ("activation_checkpointing" in settings)
     assert_close(*results, atol=1e-5, rtol=1e-4)
 
 
@@ -166,10 +167,11 @@ def test_a_new_vocabulary_head_starts_at_the_answers_frequencies(make):
 
 
 def test_training_dialogs_are_refused_for_evaluation(make, bert, world, tmp_path):
-    retyped = tiny.dialog(3)
+    retyped = tiny.dialog(5)
     retyped["dialog"][0]["question"] = retyped["dialog"][0]["question"].upper() + "?"
+    del retyped["dialog"][1:]
     leaky = load_visdial(tiny.write_lines(tmp_path / "leaky.jsonl", [tiny.dialog(8), retyped]))
-    with pytest.raises(ValueError, match=r"1 of the evaluation dialogs .* dialog 2 \(image 3\)"):
+    with pytest.raises(ValueError, match=r"1 of the evaluation dialogs .* dialog 2 \(image 5\)"):
         make().evaluate(leaky)
     model, processor = tiny.load(bert)
     args = VDBertTrainingArguments(str(tmp_path))

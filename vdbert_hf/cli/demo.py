@@ -17,6 +17,12 @@ from ..ranking.ranks import ranks_from_scores
 from . import train
 
 _TRAINING_SCENES, _UNSEEN_SCENES = 6000, 200
+_LABELS = {
+    "mrr": "MRR",
+    "exact_match": "written answers exactly right",
+    "mrr_shuffled_images": "MRR with the pictures shuffled",
+    "mrr_no_history": "MRR with the history removed",
+}
 _SIZES = {
     "hidden_size": 128,
     "num_hidden_layers": 2,
@@ -69,10 +75,7 @@ def run(args: argparse.Namespace) -> str:
     return "\n".join(
         [
             f"On {len(rounds)} rounds about {_UNSEEN_SCENES} unseen pictures:",
-            f"  MRR                         {metrics['mrr']:.3f}",
-            f"  written answers exactly right {metrics['exact_match']:.1%}",
-            f"  MRR, pictures shuffled      {metrics['mrr_shuffled_images']:.3f}",
-            f"  MRR, history removed        {metrics['mrr_no_history']:.3f}",
+            *(f"  {label:32}{metrics[name]:.3f}" for name, label in _LABELS.items()),
             f"\nA conversation about {rounds[0].image}:",
             *_conversation(pipe, [round for round in rounds if round.image == rounds[0].image]),
             "\nTo load the model:",
@@ -112,7 +115,8 @@ def _measure(pipe: Any, rounds: list[Round]) -> dict[str, float]:
 
 
 def _conversation(pipe: Any, rounds: list[Round]) -> list[str]:
-    lines, history = [], []
+    lines = []
+    history: list[tuple[str, str]] = []
     for round in rounds:
         request = _request(round) | {"history": history}
         ranked = ", ".join(f"{a['answer']} {a['score']:.2f}" for a in pipe(request, candidates=round.options, top_k=3))

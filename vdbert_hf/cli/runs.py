@@ -45,13 +45,13 @@ def starting_point(args: argparse.Namespace, record: dict[str, Any]) -> Path | N
         if checkpoint is None or not is_whole(checkpoint):
             raise ValueError(f"There is no whole checkpoint to resume from in {checkpoint or folder}.")
         return checkpoint
-    if last is None or (args.overwrite_output_dir and holds_model(folder)):
-        return None
+
     path = Path(folder, RUN_NAME)
     earlier = json.loads(path.read_bytes()) if path.exists() else {}
-    if all(earlier.get(key) == record[key] for key in ("settings", "files", "world_size")):
+    is_finished = holds_model(folder) and "metrics" in earlier
+    if not is_finished and all(earlier.get(key) == record[key] for key in ("settings", "files", "world_size")):
         return last
-    if not args.overwrite_output_dir:
+    if list_checkpoints(folder) and not args.overwrite_output_dir:
         raise ValueError(
             f"{folder} holds checkpoints of a run with other settings or files. {advice} "
             "To go on from them all the same, pass --resume_from_checkpoint true."
@@ -60,8 +60,8 @@ def starting_point(args: argparse.Namespace, record: dict[str, Any]) -> Path | N
 
 
 def begin_run(folder: str, record: dict[str, Any], checkpoint: Path | None) -> None:
-    """Record the run, and clear away checkpoints that a later resume could take for its own."""
-    for path in list_checkpoints(folder):
-        if checkpoint is None or not is_whole(path):
+    """Record the run. One that starts afresh clears away checkpoints that a later resume would take for its own."""
+    if checkpoint is None:
+        for path in list_checkpoints(folder):
             shutil.rmtree(path)
     write_json(Path(folder, RUN_NAME), record, indent=2)

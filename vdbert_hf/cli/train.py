@@ -80,6 +80,7 @@ def run(args: argparse.Namespace) -> str | None:
 
     set_seed(settings.seed)
     model, processor = _load(args)
+    expects_pictures = model.config.region_feature_size is not None
     trainer = VDBertTrainer(
         model,
         settings,
@@ -90,8 +91,8 @@ def run(args: argparse.Namespace) -> str | None:
         images=args.images,
         extractor=args.extractor,
     )
-    if model.config.region_feature_size is None and not args.no_image:
-        print("No regions or pictures were given, so the model is text-only.")
+    if expects_pictures and model.config.region_feature_size is None:
+        raise ValueError("These dialogs name no pictures. Give --regions or --images, or --no_image for text alone.")
     trainer.accelerator.wait_for_everyone()
     if settings.should_save:
         begin_run(args.output_dir, record, checkpoint)
@@ -130,7 +131,18 @@ def _load(args: argparse.Namespace) -> tuple[VDBertForVisualDialog, VDBertProces
         if changes_attention and args.stage == "generative" and config.has_trained("nsp"):
             raise ValueError("The generative stage cannot change --ranking_attention: it does not retrain ranking.")
         model, processor = load_checkpoint(args.model, dtype="float32", **fields)
-        vars(processor).update(limits)
+        for name, value in limits.items():
+            setattr(processor, name, value)
+    context, answer, positions = (
+        processor.max_context_length,
+        processor.max_answer_tokens,
+        config.max_position_embeddings,
+    )
+    if min(context, answer) < 1 or context + answer >= positions:
+        raise ValueError(
+            f"--max_context_length and --max_answer_tokens must be positive, and together below the model's "
+            f"{positions} positions; got {context} and {answer}."
+        )
     if args.no_image:
         model.bert.reset_regions(None)
     return model, processor

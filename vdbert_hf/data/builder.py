@@ -44,7 +44,7 @@ class VisDial(datasets.GeneratorBasedBuilder):
         if self.config.dense is not None:
             parser.read_dense(self.config.dense)
         rows, self.info.features = _tabulate(parser)
-        return [datasets.SplitGenerator(name="train", gen_kwargs={"rows": tuple(rows)})]
+        return [datasets.SplitGenerator(name="dialogs", gen_kwargs={"rows": tuple(rows)})]
 
     def _generate_examples(self, **kwargs: Any) -> Iterator[tuple[Any, Record]]:
         yield from enumerate(kwargs["rows"])
@@ -59,7 +59,7 @@ def load_visdial(dialogs: FilePath, dense: FilePath | None = None, cache_dir: st
     """
     builder = VisDial(dialogs, dense, cache_dir=cache_dir)
     builder.download_and_prepare()
-    dataset = builder.as_dataset(split="train")
+    dataset = builder.as_dataset(split="dialogs")
     assert isinstance(dataset, Dataset)
     return dataset
 
@@ -71,6 +71,8 @@ def option_texts(dialogs: Dataset) -> list[str]:
 
 def as_visdial(dialogs: Dataset) -> Dataset:
     """`dialogs` in the form of `load_visdial`, converted if its rows are plain dialogs."""
+    if not isinstance(dialogs, Dataset):
+        raise TypeError(f"Expected a datasets.Dataset, such as load_visdial returns; got {type(dialogs).__name__}.")
     turn = getattr(dialogs.features.get("dialog"), "feature", None)
     if isinstance(turn, dict) and isinstance(getattr(turn.get("answer_options"), "feature", None), ClassLabel):
         return dialogs.with_format(None)

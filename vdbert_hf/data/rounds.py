@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any, Literal
 
 import numpy as np
@@ -97,20 +98,24 @@ class Rounds:
         return self._answers.drop_null().to_pylist()
 
     def shared_dialogs(self, other: "Rounds") -> list[int]:
-        """The rows of `other` that are here too: the same questions, about a picture not known to differ."""
-        images = defaultdict(set)
-        for (_, image_id), questions in zip(self.pictures, self._question_lists(), strict=True):
-            images[questions].add(image_id)
-        return [
-            row
-            for row, ((_, image_id), questions) in enumerate(zip(other.pictures, other._question_lists(), strict=True))
-            if questions in images and (image_id is None or images[questions] & {image_id, None})
-        ]
+        """The rows of `other` that are here too, whole or cut short: the same text, and no sign of another picture."""
+        by_opening: dict[tuple[str, ...], dict[ImageId | None, list[tuple[str, ...]]]] = defaultdict(dict)
+        for image_id, text in self._texts():
+            by_opening[text[:3]].setdefault(image_id, []).append(text)
+        shared = []
+        for row, (image_id, text) in enumerate(other._texts()):
+            by_image = by_opening.get(text[:3], {})
+            groups = by_image.values() if image_id is None else (by_image.get(image_id, []), by_image.get(None, []))
+            if any(known[: len(text)] == text[: len(known)] for group in groups for known in group):
+                shared.append(row)
+        return shared
 
-    def _question_lists(self) -> Iterator[tuple[str, ...]]:
-        questions = list(map(normal_form, self._questions.to_pylist()))
-        for caption, start, stop in zip(self.dialogs["caption"][:], self._starts, self._starts[1:], strict=False):
-            yield normal_form(caption), *questions[start:stop]
+    def _texts(self) -> Iterator[tuple[ImageId | None, tuple[str, ...]]]:
+        """Each dialog's image id, and its caption followed by its questions and answers in turn."""
+        turns = zip(self._questions.to_pylist(), self._answers.to_pylist(), strict=True)
+        captions = self.dialogs["caption"][:]
+        for (_, image_id), caption, length in zip(self.pictures, captions, np.diff(self._starts), strict=True):
+            yield image_id, tuple(normal_form(text or "") for text in chain([caption], *islice(turns, length)))
 
     @cached_property
     def _miner(self) -> OptionMiner:

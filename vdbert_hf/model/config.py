@@ -1,6 +1,6 @@
 """The model's saved settings."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
@@ -79,6 +79,12 @@ class VDBertConfig(PreTrainedConfig):
                 f"({self.num_attention_heads})."
             )
         super().__post_init__(**kwargs)
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        if (kind := config_dict.get("model_type", cls.model_type)) != cls.model_type:
+            raise ValueError(f"Expected a VD-BERT, but this is a {kind} model. To start from a BERT, use from_bert.")
+        return super().from_dict(config_dict, **kwargs)
 
     @property
     def default_scoring(self) -> Scoring:

@@ -28,10 +28,7 @@ class VDBertPreTrainedModel(PreTrainedModel):
         """Load as transformers does, but refuse a checkpoint that would leave any weight random."""
         model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
         if lacking := sorted({*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])}):
-            raise ValueError(
-                f"{name} lacks {len(lacking)} of VD-BERT's weights, such as {lacking[0]}. "
-                "To start from a plain BERT, use VDBertForVisualDialog.from_bert."
-            )
+            raise ValueError(f"{name} lacks {len(lacking)} of the model's weights, such as {lacking[0]}.")
         return (model, info) if output_loading_info else model
 
 
@@ -146,7 +143,7 @@ class VDBertModel(VDBertPreTrainedModel):
             last = plan_attention(audience, present, wanted, aligned, hidden.shape[1], dtype)
 
         states, attentions = [hidden] if inspected else [], []
-        layers = self.encoder["layer"]
+        layers = list(self.encoder["layer"].children())
         for layer in layers:
             plan = last if layer is layers[-1] else inner
             hidden, weights = layer(hidden, plan, cache=cache, output_attentions=output_attentions)

@@ -14,7 +14,7 @@ class VocabularyHead(nn.Module):
     def __init__(self, config: VDBertConfig) -> None:
         super().__init__()
         self.transform = BertPredictionHeadTransform(config)
-        self.decoder = Linear(config.hidden_size, config.vocab_size)
+        self.decoder: nn.Linear = Linear(config.hidden_size, config.vocab_size)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.decoder(self.transform(states)).float()

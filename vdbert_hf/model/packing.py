@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .masks import Audience, additive_mask
 
+_DEVICES_WITH_SPANS = ("cpu",)
 _ANSWER_TOKENS_PER_SPAN = 64
 # A block should stay in the cache, and a span's padding should cost less than a call of its own would.
 # Both limits are in queries times keys times hidden size.
@@ -34,7 +35,7 @@ class Blocks:
         if aligned:
             self.columns = [torch.arange(chosen.shape[1], device=chosen.device).expand_as(chosen)]
         else:
-            counts, order = chosen.sum(1).tolist(), chosen.argsort(dim=1, descending=True, stable=True)
+            counts, order = chosen.sum(1).tolist(), chosen.byte().argsort(dim=1, descending=True, stable=True)
             self.columns = [order[spans, : max(counts[span] for span in spans)] for spans in groups]
         self._is_real = torch.cat([block.flatten() for block in self.select(chosen)])
         self._token_of_slot = torch.cat([block.flatten() for block in self.select(token_index)])
@@ -78,7 +79,7 @@ def plan_attention(
     Both cover the new columns, while `audience` has any cached ones before them.
     """
     asking = present if wanted is None else wanted
-    if aligned or not present.is_cpu:
+    if aligned or present.device.type not in _DEVICES_WITH_SPANS:
         rows = torch.arange(len(present), device=present.device)
         query_spans, key_spans, groups = asking, present, [list(range(len(present)))]
     else:

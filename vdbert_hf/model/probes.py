@@ -65,7 +65,7 @@ class Probes:
         rows = self._rows(encoder.config.max_tree_nodes)
         sized = sorted(((lengths[row.round_index] + len(row.nodes.tokens), row) for row in rows), key=lambda x: x[0])
         states, order = [], []
-        for batch in _passes(sized, _token_budget(encoder)):
+        for batch in _passes(sized, _token_budget(encoder, contexts.mask.device)):
             states.append(_encode_rows(encoder, contexts, batch))
             order += [index for row in batch for index, _ in row.reads]
         return torch.cat(states).index_select(0, torch.tensor(order, device=states[0].device).argsort())
@@ -84,10 +84,10 @@ class Probes:
                 yield _Row(round_index, nodes, sorted(placed, key=lambda read: read[1]))
 
 
-def _token_budget(encoder: VDBertModel) -> float:
+def _token_budget(encoder: VDBertModel, device: torch.device) -> float:
     if encoder.training and torch.is_grad_enabled():
         return float("inf")  # Activations are kept for the backward pass, so splitting would save nothing.
-    default = _CPU_TOKENS_PER_PASS if encoder.device.type == "cpu" else _ACCELERATOR_TOKENS_PER_PASS
+    default = _CPU_TOKENS_PER_PASS if device.type == "cpu" else _ACCELERATOR_TOKENS_PER_PASS
     return encoder.config.max_tokens_per_pass or default
 
 

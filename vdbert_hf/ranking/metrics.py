@@ -63,7 +63,7 @@ def interval(values: np.ndarray, dialogs: Sequence[Hashable]) -> tuple[float, fl
     """
     numbers: dict[Hashable, int] = {}
     kept = np.flatnonzero(~np.isnan(values))
-    groups = [numbers.setdefault(dialogs[index], len(numbers)) for index in kept]
+    groups = [numbers.setdefault(dialogs[index], len(numbers)) for index in kept.tolist()]
     sums, counts = np.bincount(groups, values[kept]), np.bincount(groups)
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))

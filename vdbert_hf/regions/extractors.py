@@ -41,7 +41,9 @@ class Patches(Extractor):
 
     def extract(self, pictures: Sequence[Image.Image]) -> Regions:
         grid, side = self.grid, 8
-        pixels = np.stack([picture.resize((grid * side,) * 2, Image.Resampling.BOX) for picture in pictures])
+        pixels = np.stack(
+            [np.asarray(picture.resize((grid * side,) * 2, Image.Resampling.BOX)) for picture in pictures]
+        )
         patches = pixels.reshape(-1, grid, side, grid, side, 3).swapaxes(2, 3)
         return {"features": patches.reshape(len(pictures), grid**2, -1) / 127.5 - 1, "boxes": grid_boxes(grid)}
 

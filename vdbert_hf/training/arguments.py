@@ -11,6 +11,8 @@ from ..model.config import Scoring, check_choice
 Stage = Literal["pretrain", "discriminative", "generative", "joint", "dense"]
 DenseLoss = Literal["listnet", "listmle", "approx_ndcg", "pointwise"]
 
+_UNSUPPORTED = ("label_smoothing_factor", "neftune_noise_alpha", "batch_eval_metrics", "eval_do_concat_batches")
+
 
 def _setting(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
@@ -65,6 +67,9 @@ class VDBertTrainingArguments(TrainingArguments):
         ):
             if not holds:
                 raise ValueError(f"{name} must be {requirement}; got {getattr(self, name)}.")
+        for name in _UNSUPPORTED:
+            if getattr(self, name) != getattr(TrainingArguments, name):
+                raise ValueError(f"VDBertTrainer does not support {name}; leave it at its default.")
 
         self.remove_unused_columns = False
         # Left unsaid, several CPU processes would each train alone, and bfloat16 would be refused.

@@ -36,9 +36,10 @@ class RegionSupply:
         With `adapt`, a model that has not learnt from any regions yet is fitted to these.
         """
         config = model.config
-        sees = config.region_feature_size is not None
+        projections = model.bert.embeddings.regions
+        sees = projections is not None
         given = bool(self.regions or self.images or self.extractor)
-        is_new = adapt and (not sees or (not config.stages and model.bert.embeddings.regions.is_as_drawn))
+        is_new = adapt and (projections is None or (not config.stages and projections.is_as_drawn))
         if given and not sees and not is_new:
             raise ValueError("This model is text-only; leave out the regions and images.")
 
@@ -86,8 +87,10 @@ def _fit(
         model.bert.reset_regions(size)
     processor.extractor = None if source is None else source.extractor
     processor.region_fields = [] if source is None else source.fields
-    if source is not None and not hasattr(model, "peft_config"):  # An adapter's base must stay as it can be reloaded.
+    projections = model.bert.embeddings.regions
+    # An adapter's base must stay as it will be reloaded.
+    if source is not None and projections is not None and not hasattr(model, "peft_config"):
         sample = [source[picture] for picture in pictures[:: max(len(pictures) // _SAMPLE_PICTURES, 1)]]
         arrays = zip(*(region_arrays(regions, source.fields) for regions in sample), strict=True)
         features, geometry = (torch.from_numpy(np.concatenate(parts)) for parts in arrays)
-        model.bert.embeddings.regions.balance(model.get_input_embeddings().weight, features, geometry)
+        projections.balance(model.get_input_embeddings().weight, features, geometry)

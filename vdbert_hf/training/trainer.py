@@ -105,7 +105,7 @@ class VDBertTrainer(Trainer):
             config.check_scoring(self.args.scoring or config.default_scoring)
         return super().train(str(resume_from_checkpoint) if resume_from_checkpoint else None, **kwargs)
 
-    def predict(self, test_dataset: Dataset, *args: Any, **kwargs: Any) -> PredictionOutput:
+    def predict(self, test_dataset: Dataset | Rounds, *args: Any, **kwargs: Any) -> PredictionOutput:
         """The scores of `Rounds(test_dataset)`, minus infinity where a round has fewer options, and any metrics."""
         output = super().predict(test_dataset, *args, **kwargs)
         return output._replace(predictions=np.where(output.label_ids[1] == IGNORED, -np.inf, output.predictions))
@@ -182,6 +182,14 @@ class VDBertTrainer(Trainer):
             folder = Path(self._get_output_dir(trial), f"checkpoint-{self.state.global_step}")
             (folder / TRAINER_STATE_NAME).unlink(missing_ok=True)
         super()._save_checkpoint(model, trial)
+
+    def _save(self, *args: Any, **kwargs: Any) -> None:
+        # The arguments are pickled beside the weights, and a folder that gets shared must not hold the Hub token.
+        token, self.args.hub_token = self.args.hub_token, None
+        try:
+            super()._save(*args, **kwargs)
+        finally:
+            self.args.hub_token = token
 
     def _save_rng_state(self, output_dir: str) -> None:
         super()._save_rng_state(output_dir)

@@ -1,0 +1,34 @@
+import ast
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from vdbert_hf.data.scenes import write_scenes
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def example(monkeypatch, capsys):
+    """Run a script, and return the value on the last line that it prints."""
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name))
+        return ast.literal_eval(capsys.readouterr().out.splitlines()[-1])
+
+    return run
+
+
+def test_finetune_then_score(example, bert, world, tmp_path):
+    assert 0 < example("finetune.py", bert, world / "train.jsonl", world / "val.jsonl", tmp_path)["eval_mrr"] <= 1
+    assert list(example("score.py", tmp_path)) == ["yes", "no", "a cat"]
+
+
+def test_answer(example, vdbert, bert, tmp_path):
+    write_scenes(tmp_path / "d.jsonl", range(2))
+    vdbert("train", "--stage", "joint", "--model", bert, "--dialogs", tmp_path / "d.jsonl", "--output_dir", tmp_path)
+    first, second = example("answer.py", tmp_path, tmp_path / "images/0.png")
+    assert first["score"] >= second["score"]
