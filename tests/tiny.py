@@ -98,9 +98,9 @@ def write_regions(path, image_ids, count=3):
 
 
 def write_world(folder):
-    write_lines(folder / "train.jsonl", map(dialog, range(7)))
-    write_lines(folder / "val.jsonl", map(dialog, range(7, 11)))
-    write_regions(folder / "regions.h5", range(11))
+    write_lines(folder / "train.jsonl", map(dialog, range(9)))
+    write_lines(folder / "val.jsonl", map(dialog, range(9, 13)))
+    write_regions(folder / "regions.h5", range(13))
     return folder
 
 

@@ -170,7 +170,7 @@ def test_training_dialogs_are_refused_for_evaluation(make, bert, world, tmp_path
     retyped = tiny.dialog(5)
     retyped["dialog"][0]["question"] = retyped["dialog"][0]["question"].upper() + "?"
     del retyped["dialog"][1:]
-    leaky = load_visdial(tiny.write_lines(tmp_path / "leaky.jsonl", [tiny.dialog(8), retyped]))
+    leaky = load_visdial(tiny.write_lines(tmp_path / "leaky.jsonl", [tiny.dialog(9), retyped]))
     with pytest.raises(ValueError, match=r"1 of the evaluation dialogs .* dialog 2 \(image 5\)"):
         make().evaluate(leaky)
     model, processor = tiny.load(bert)

@@ -17,7 +17,7 @@ def recipe_flags(path: str, parser: argparse.ArgumentParser) -> dict[str, list[s
         try:
             recipe = yaml.safe_load(Path(path).read_bytes())
         except yaml.YAMLError as error:
-            raise ValueError(f"not valid YAML ({error}).") from None
+            raise ValueError(f"not valid YAML ({' '.join(str(error).split())}).") from None
         if not isinstance(recipe, dict):
             raise ValueError("a recipe must map flags to values, such as `stage: dense`.")
         for name, value in recipe.items():

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +27,9 @@ def parse_id(value: object) -> ImageId:
 
 
 def parse_int(value: object, name: str) -> int:
-    if isinstance(value, int | float | str) and not isinstance(value, bool) and isinstance(n := parse_id(value), int):
-        return n
+    with suppress(ValueError):
+        if isinstance(number := parse_id(value), int):
+            return number
     raise ValueError(f"{name} must be a whole number from 0; got {value!r:.60}.")
 
 
@@ -36,7 +37,7 @@ def parse_object(value: object, *required: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"expected an object with {', '.join(required)}; got {value!r:.60}.")
     if missing := [key for key in required if value.get(key) is None]:
-        raise ValueError(f"expected the key {missing[0]!r}; got {', '.join(map(repr, value)):.120}.")
+        raise ValueError(f"{missing[0]!r} is missing or null; the keys are {', '.join(map(repr, value)):.120}.")
     return value
 
 
