@@ -11,6 +11,7 @@ import torch  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 from vdbert_hf.cli import main  # noqa: E402
+from vdbert_hf.data.scenes import write_scenes  # noqa: E402
 
 from . import tiny  # noqa: E402
 
@@ -36,6 +37,16 @@ def bert(tmp_path_factory):
 def world(tmp_path_factory):
     """A folder with `train.jsonl`, `val.jsonl` and `regions.h5`."""
     return tiny.write_world(tmp_path_factory.mktemp("world"))
+
+
+@pytest.fixture(scope="session")
+def talker(bert, tmp_path_factory):
+    """The folder of a model that ranks and writes from pictures, with one at `images/0.png`."""
+    folder = tmp_path_factory.mktemp("talker")
+    write_scenes(folder / "scenes.jsonl", range(4))
+    files = [f"--model={bert}", f"--dialogs={folder}/scenes.jsonl", f"--output_dir={folder}"]
+    assert main(["train", "--stage=joint", "--extractor=patches,grid=2", "--max_steps=1", *files]) == 0
+    return folder
 
 
 @pytest.fixture

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from vdbert_hf.data.scenes import write_scenes
-
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -27,8 +25,6 @@ def test_finetune_then_score(example, bert, world, tmp_path):
     assert list(example("score.py", tmp_path)) == ["yes", "no", "a cat"]
 
 
-def test_answer(example, vdbert, bert, tmp_path):
-    write_scenes(tmp_path / "d.jsonl", range(2))
-    vdbert("train", "--stage", "joint", "--model", bert, "--dialogs", tmp_path / "d.jsonl", "--output_dir", tmp_path)
-    first, second = example("answer.py", tmp_path, tmp_path / "images/0.png")
+def test_answer(example, talker):
+    first, second = example("answer.py", talker, talker / "images/0.png")
     assert first["score"] >= second["score"]

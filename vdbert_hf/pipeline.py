@@ -14,7 +14,6 @@ from transformers import Pipeline
 from .model.processor import VDBertProcessor
 from .ranking.ranks import ranks_from_scores
 from .regions.extractors import Extractor, load_extractor, needs_features
-from .regions.pictures import open_picture
 
 Request = Mapping[str, Any]
 Answers = list[dict[str, Any]]
@@ -89,7 +88,9 @@ class VisualDialogPipeline(Pipeline):
 
     def preprocess(self, requests: list[Request]) -> dict[str, Any]:
         images, questions, captions, histories, candidates = ([r[name] for r in requests] for name in _FIELDS)
-        regions = [self._regions(image) for image in images]
+        keys = [image if isinstance(image, str | os.PathLike) else id(image) for image in images]
+        extracted = {key: self.regions(image) for key, image in dict(zip(keys, images, strict=True)).items()}
+        regions = [extracted[key] for key in keys]
         inputs = self.processor(questions, regions=regions, caption=captions, history=histories, options=candidates)
         return {"inputs": dict(inputs), "candidates": candidates}
 
@@ -131,7 +132,8 @@ class VisualDialogPipeline(Pipeline):
         scores = log_probs.masked_fill(is_end.cumsum(1) > is_end, 0).sum(1)
         return {"token_ids": token_ids.unflatten(0, (rounds, -1)), "scores": scores.unflatten(0, (rounds, -1))}
 
-    def _regions(self, image: Any) -> Mapping[str, Any] | None:
+    def regions(self, image: Any) -> Mapping[str, Any] | None:
+        """The regions of `image`. Passing them as `image` saves extracting a picture again for each question."""
         config = self.model.config
         if config.region_feature_size is None:
             if image is not None:
@@ -140,7 +142,7 @@ class VisualDialogPipeline(Pipeline):
             if config.stages:
                 raise ValueError("This checkpoint was trained with pictures; give one as image=.")
         elif isinstance(image, str | os.PathLike | Image.Image):
-            return {name: array[0] for name, array in self._extractor([open_picture(image)]).items()}
+            return {name: array[0] for name, array in self._extractor([self._extractor.read(image)]).items()}
         elif not isinstance(image, Mapping):
             raise ValueError(f"image must be a path, a PIL image or a mapping of arrays; got {type(image).__name__}.")
         return image
@@ -149,7 +151,7 @@ class VisualDialogPipeline(Pipeline):
     def _extractor(self) -> Extractor:
         if self.processor.extractor is None:
             raise ValueError(needs_features(self.model.config.region_feature_size))
-        return load_extractor(self.processor.extractor)
+        return load_extractor(self.processor.extractor, self.device)
 
     @cached_property
     def _suppressed_ids(self) -> list[int]:

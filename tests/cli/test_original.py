@@ -9,7 +9,7 @@ import torch
 
 from vdbert_hf import Rounds, VDBertForVisualDialog, VDBertProcessor, load_visdial
 from vdbert_hf.cli import main
-from vdbert_hf.regions.store import RegionFile
+from vdbert_hf.regions.hdf5 import Hdf5File
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_scores(vdbert, original, converted, tmp_path, scoring, key, tolerance, 
 
 def test_inputs_and_greedy_tokens(original, converted):
     model, processor = VDBertForVisualDialog.from_pretrained(converted), VDBertProcessor.from_pretrained(converted)
-    file = RegionFile(original / "features.h5")
+    file = Hdf5File(original / "features.h5")
     for round, expected in zip(
         Rounds(load_visdial(original / "dialogs.json")), read(original / "expected.json"), strict=True
     ):

@@ -37,10 +37,12 @@ def test_bad_files_are_named(tmp_path):
 def test_patches_are_the_pixels_of_their_boxes():
     picture = Image.new("RGB", (64, 32))
     picture.paste((255, 0, 255), (32, 0, 64, 16))
-    regions = Patches(grid=2)([picture])
+    extractor = Patches(grid=2)
+    regions = extractor([extractor.read(picture)])
     assert regions["boxes"][0, 1].tolist() == [32, 0, 64, 16]
-    assert regions["features"][0, 1].tolist() == [1, -1, 1] * 64
-    assert (regions["features"][0, [0, 2, 3]] == -1).all()
+    inner_pixels = regions["features"][0].reshape(4, 8, 8, 3)[:, 1:-1, 1:-1]
+    assert (inner_pixels[1] == [1, -1, 1]).all()
+    assert (inner_pixels[[0, 2, 3]] == -1).all()
 
 
 def test_pictures_are_found_and_extracted_again_only_when_they_change(tmp_path, monkeypatch):

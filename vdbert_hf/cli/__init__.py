@@ -1,4 +1,4 @@
-"""The `vdbert` program. A command is a module with `parse(argv)`, and a `run` that returns what to print."""
+"""The `vdbert` program. A command is a module with `parse(argv)`, and a `run` that returns or yields what to print."""
 
 import argparse
 import sys
@@ -14,6 +14,9 @@ COMMANDS = {
     "predict": "rank the options of a dialog file",
     "evaluate": "score predictions with the VisDial metrics",
     "ensemble": "combine several models' predictions",
+    "extract": "turn a folder of pictures into regions",
+    "download": "fetch VisDial",
+    "chat": "talk about a picture",
     "convert": "convert a checkpoint of the original code",
 }
 
@@ -29,10 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="see vdbert COMMAND --help")
     args = parser.parse_args(argv)
     command = import_module(f".{args.command}", __name__)
+    stdout = sys.stdout
     try:
         options = command.parse(args.arguments)
         with redirect_stdout(sys.stderr):  # The Trainer prints its logs.
-            result = command.run(options)
+            result = command.run(options) or ()
+            for line in [result] if isinstance(result, str) else result:
+                print(line, file=stdout, flush=True)
     except (ValueError, OSError) as error:
         print(f"vdbert {args.command}: {error}", file=sys.stderr)
         return 1
@@ -41,6 +47,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             torch.distributed.destroy_process_group()
-    if result:
-        print(result)
     return 0

@@ -9,6 +9,7 @@ import datasets
 from datasets import ClassLabel, Dataset, Features, List, Value
 
 from .files import FilePath, stamp
+from .image_column import with_picture_paths
 from .parsing import DialogParser, Record
 
 
@@ -77,7 +78,7 @@ def as_visdial(dialogs: Dataset) -> Dataset:
     if isinstance(turn, dict) and isinstance(getattr(turn.get("answer_options"), "feature", None), ClassLabel):
         return dialogs.with_format(None)
     parser = DialogParser()
-    parser.add(dialogs.with_format(None), Path.cwd())
+    parser.add(with_picture_paths(dialogs.with_format(None)), Path.cwd())
     return Dataset.from_list(*_tabulate(parser))
 
 

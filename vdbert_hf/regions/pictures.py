@@ -19,7 +19,7 @@ def open_picture(picture: FilePath | Image.Image) -> Image.Image:
         try:
             with Image.open(picture) as opened:
                 return open_picture(opened)
-        except (OSError, Image.DecompressionBombError) as error:
+        except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise ValueError(f"Cannot read the picture {picture}: {error}") from None
     picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith("I;16"):
@@ -34,7 +34,7 @@ def list_pictures(folder: FilePath) -> list[Path]:
     if not Path(folder).is_dir():
         raise ValueError(f"{folder} is not a folder.")
     paths = Path(folder).rglob("*")
-    return sorted(path for path in paths if path.suffix.lower() in SUFFIXES and not path.name.startswith("."))
+    return sorted(path for path in paths if path.suffix.lower() in SUFFIXES and path.name[0] != "." and path.is_file())
 
 
 class PictureIndex:

@@ -4,11 +4,19 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import h5py
+
 from ..data.files import FilePath, Picture
 from .extraction import extract_cached
-from .extractors import Extractor, Regions
+from .extractors import Extractor, Identity, Regions
+from .file import RegionFile
+from .hdf5 import Hdf5File
 from .pictures import PictureIndex, list_pictures
-from .store import RegionFile
+from .tsv import TsvFile
+
+
+def open_region_file(path: FilePath) -> RegionFile:
+    return Hdf5File(path) if h5py.is_hdf5(path) else TsvFile(path)
 
 
 class RegionSource:
@@ -16,11 +24,7 @@ class RegionSource:
 
     def __init__(self, places: dict[Picture, tuple[RegionFile, int]]) -> None:
         self._places = places
-        first, *others = dict.fromkeys(file for file, _ in places.values())
-        self.feature_size, self.fields, self.extractor = kind = first.feature_size, first.fields, first.extractor
-        for other in others:
-            if (other.feature_size, other.fields, other.extractor) != kind:
-                raise ValueError(f"{first.path} and {other.path} hold different kinds of regions.")
+        self.feature_size, self.fields, self.extractor = _kind(next(file for file, _ in places.values()))
 
     def __getitem__(self, picture: Picture) -> Regions:
         file, row = self._places[picture]
@@ -28,7 +32,10 @@ class RegionSource:
 
     @classmethod
     def from_files(cls, pictures: Iterable[Picture], paths: FilePath | Sequence[FilePath]) -> "RegionSource":
-        files = [RegionFile(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        files = [open_region_file(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        for file in files[1:]:
+            if _kind(file) != _kind(files[0]):
+                raise ValueError(f"{files[0].path} and {file.path} hold different kinds of regions.")
         rows = [(file, row) for file in files for row in range(len(file.names))]
         index = PictureIndex(name for file in files for name in file.names)
         places = {}
@@ -57,6 +64,10 @@ class RegionSource:
         rows = {path: row for row, path in enumerate(sorted(set(paths.values())))}
         store = extract_cached(list(rows), extractor)
         return cls({picture: (store, rows[path]) for picture, path in paths.items()})
+
+
+def _kind(file: RegionFile) -> tuple[int, list[str], Identity | None]:
+    return file.feature_size, file.fields, file.extractor
 
 
 def _name(picture: Picture) -> str:

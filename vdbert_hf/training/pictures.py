@@ -23,6 +23,7 @@ class RegionSupply:
     regions: FilePath | Sequence[FilePath] | None = None
     images: FilePath | None = None
     extractor: str | None = None
+    device: torch.device | None = None
 
     def __post_init__(self) -> None:
         if self.regions and (self.images or self.extractor):
@@ -49,7 +50,7 @@ class RegionSupply:
             choice = self.extractor or processor.extractor or (DEFAULT_EXTRACTOR if is_new else None)
             if choice is None:
                 raise ValueError(needs_features(config.region_feature_size))
-            extractor = load_extractor(choice)
+            extractor = load_extractor(choice, self.device)
             if not is_new:
                 _check_extractor(extractor.identity, processor)
             source = RegionSource.from_pictures(pictures, self.images, extractor)
@@ -66,6 +67,8 @@ class RegionSupply:
                 raise ValueError(
                     f"This model reads {config.region_feature_size} features a region; got {source.feature_size}."
                 )
+            if lacking := sorted({*processor.region_fields} - {*source.fields}):
+                raise ValueError(f"This model was trained with the regions' {' and '.join(lacking)}, which these lack.")
         return source
 
 

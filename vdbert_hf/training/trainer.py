@@ -71,7 +71,7 @@ class VDBertTrainer(Trainer):
         kwargs.setdefault("compute_metrics", compute_metrics)
         super().__init__(model, args, processing_class=processing_class, **kwargs, eval_dataset=eval_dataset)
 
-        self.supply = RegionSupply(regions, images, extractor)
+        self.supply = RegionSupply(regions, images, extractor, args.device)
         self.train_dataset: TrainingExamples | None = None
         if train_dataset is not None:
             rounds = Rounds(train_dataset, "dense" if args.stage == "dense" else "answered")
