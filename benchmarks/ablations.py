@@ -33,8 +33,8 @@ DENSE_RUNS = {
     "listmle": "--dense_loss listmle",
     "approx_ndcg": "--dense_loss approx_ndcg",
     "pointwise": "--dense_loss pointwise",
-    "listnet_cold": "--dense_temperature 0.2",
-    "listnet_cold_true_answer": "--dense_temperature 0.2 --true_answer_weight 0.5",
+    "listnet_temperature_1": "--dense_temperature 1",
+    "listnet_true_answer": "--true_answer_weight 0.5",
 }
 SCORINGS = ("likelihood", "likelihood_without_end", "likelihood_mean")
 ENSEMBLES = {
@@ -42,7 +42,7 @@ ENSEMBLES = {
     "by_history": (["history_all", "history_last", "history_none"], "softmax"),
     "by_history_rank": (["history_all", "history_last", "history_none"], "rank"),
     "by_loss": (list(DENSE_RUNS)[:4], "softmax"),
-    "two_step": (["recipe", "listnet_cold"], "two_step"),
+    "two_step": (["recipe", "listnet"], "two_step"),
 }
 # Each comparison's rows; the first is what the others are paired with.
 COMPARISONS = [

@@ -4,7 +4,7 @@ stage: discriminative
 model: sentence-transformers/all-MiniLM-L6-v2
 no_image: true
 ranking_attention: seq2seq
-# At this budget, more rounds are worth more than a longer history or more wrong options.
+# Short contexts and few wrong options buy more rounds, which were worth more in short trials.
 max_context_length: 64
 num_wrong_options: 7
 max_steps: 4000

@@ -70,6 +70,13 @@ def test_inputs_and_greedy_tokens(original, converted):
         assert model.generate(**inputs, max_new_tokens=5)[0, -5:].tolist() == expected["greedy_ids"]
 
 
+def test_a_converted_model_refuses_photos_and_says_what_it_needs(vdbert, converted, talker, tmp_path):
+    vdbert("extract", talker / "images", "--output", tmp_path / "store.h5", "--extractor", "patches")
+    predict = ["predict", "--model", converted, "--dialogs", talker / "scenes.jsonl", "--output", tmp_path / "out"]
+    for command in (predict, [*predict, "--regions", tmp_path / "store.h5"], ["chat", "--model", converted, "a.png"]):
+        assert "Visual Genome Faster R-CNN" in vdbert(*command, fails=True)
+
+
 class Trap:
     def __reduce__(self):
         return print, ("code ran",)

@@ -55,6 +55,8 @@ def test_each_stage_learns_moves_its_own_weights_and_logs_its_terms(make, stage,
         ("bidirectional", {"stage": "discriminative"}),
         ("seq2seq", {"stage": "joint", "generation_weight": 0.5}),
         ("seq2seq", {"stage": "dense", "dense_temperature": 0.5, "true_answer_weight": 0.3}),
+        ("seq2seq", {"stage": "dense", "true_answer_weight": 0.3}),
+        ("bidirectional", {"stage": "dense", "true_answer_weight": 0.3}),
     ],
 )
 def test_the_loss_is_the_papers(make, attention, settings):
@@ -71,7 +73,9 @@ def test_the_loss_is_the_papers(make, attention, settings):
         if settings["stage"] == "discriminative":
             losses.append(binary_cross_entropy_with_logits(scores, torch.tensor([1.0, 0.0])))
         elif settings["stage"] == "dense":
-            losses.append(0.3 * true_answer - (torch.tensor(round.relevance) * 2).softmax(0) @ scores.log_softmax(0))
+            temperature = settings.get("dense_temperature", 0.2 if attention == "seq2seq" else 1)
+            target = (torch.tensor(round.relevance) / temperature).softmax(0)
+            losses.append(0.3 * true_answer - target @ scores.log_softmax(0))
         else:
             losses.append(true_answer)
             likelihood, tokens = likelihood + definition.scores("likelihood")[0], tokens + len(round.answer.split()) + 1

@@ -126,6 +126,7 @@ def describe(identity: Mapping[str, Any]) -> str:
 def needs_features(size: int | None) -> str:
     """Why a model whose extractor is unknown refuses pictures."""
     return (
-        f"This model takes no pictures, because it does not record an extractor. Give regions of {size} features from "
-        "the detector that it was trained with: for the original's checkpoints, its Visual Genome Faster R-CNN."
+        "This model does not record an extractor, so it takes no pictures, nor regions extracted here. It needs the "
+        f"{size} features a region of the detector that it was trained with: for the original's checkpoints, its "
+        "Visual Genome Faster R-CNN."
     )

@@ -1,7 +1,7 @@
 """The settings of a training stage."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from transformers import TrainingArguments
@@ -16,6 +16,17 @@ _UNSUPPORTED = ("label_smoothing_factor", "neftune_noise_alpha", "batch_eval_met
 
 def _setting(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
+
+
+class Lists(NamedTuple):
+    """The settings whose defaults depend on the ranking attention. `dense_options=None` means all."""
+
+    wrong_options: int
+    dense_options: int | None
+    dense_temperature: float
+
+
+_DEFAULT_LISTS = {"bidirectional": Lists(1, 30, 1.0), "seq2seq": Lists(15, None, 0.2)}
 
 
 @dataclass
@@ -35,7 +46,11 @@ class VDBertTrainingArguments(TrainingArguments):
     seq2seq_share: float = _setting(0.0, "pretrain: the share of rounds that get the seq2seq mask and MLM only.")
     generation_weight: float = _setting(1.0, "joint: the weight of the generation loss beside that of ranking.")
     dense_loss: DenseLoss = _setting("listnet", "dense: the ranking loss.")
-    dense_temperature: float = _setting(1.0, "dense: what ListNet divides relevance by; lower is sharper.")
+    dense_temperature: float | None = _setting(
+        None,
+        "dense: what ListNet divides relevance by; lower is sharper. "
+        "By default the paper's 1 under bidirectional ranking, and 0.2 under seq2seq, whose lists are longer.",
+    )
     num_dense_options: int | None = _setting(
         None,
         "dense: the length of a list. Every relevant option is kept, and others fill it up. "
@@ -57,7 +72,7 @@ class VDBertTrainingArguments(TrainingArguments):
             ("mlm_probability", "above 0 and at most 1", 0 < self.mlm_probability <= 1),
             ("seq2seq_share", "at least 0 and below 1", 0 <= self.seq2seq_share < 1),
             ("generation_weight", "above 0", self.generation_weight > 0),
-            ("dense_temperature", "above 0", self.dense_temperature > 0),
+            ("dense_temperature", "above 0", self.dense_temperature is None or self.dense_temperature > 0),
             ("true_answer_weight", "at least 0", self.true_answer_weight >= 0),
             (
                 "train_sampling_strategy",
@@ -79,3 +94,11 @@ class VDBertTrainingArguments(TrainingArguments):
         if self.metric_for_best_model in ("mean", "eval_mean") and self.greater_is_better is None:  # type: ignore[has-type]
             self.greater_is_better = False
         super().__post_init__()
+
+    def lists(self, ranking_attention: str) -> Lists:
+        default = _DEFAULT_LISTS[ranking_attention]
+        return Lists(
+            0 if self.stage == "generative" else self.num_wrong_options or default.wrong_options,
+            self.num_dense_options or default.dense_options,
+            self.dense_temperature or default.dense_temperature,
+        )

@@ -23,13 +23,9 @@ class RoundCollator:
     there is no option. `counts` (rounds,) is false for fillers.
     """
 
-    def __init__(self, processor: VDBertProcessor, args: VDBertTrainingArguments, seq2seq: bool) -> None:
-        self.processor, self.stage, self.seq2seq, self.seq2seq_share = (
-            processor,
-            args.stage,
-            seq2seq,
-            args.seq2seq_share,
-        )
+    def __init__(self, processor: VDBertProcessor, args: VDBertTrainingArguments, attention: str) -> None:
+        self.processor, self.stage, self.seq2seq_share = processor, args.stage, args.seq2seq_share
+        self.seq2seq = attention == "seq2seq"
         self.masker = TokenMasker(processor.tokenizer, args.mlm_probability) if args.stage == "pretrain" else None
 
     def __call__(self, examples: Sequence[Example]) -> Batch:

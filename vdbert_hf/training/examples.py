@@ -52,12 +52,11 @@ class EvaluationExamples(torch.utils.data.Dataset[Example]):
 class TrainingExamples(EvaluationExamples):
     """Rounds cut down to the options of their stage. Outside `dense`, the true answer comes first."""
 
-    def __init__(self, rounds: Rounds, regions: RegionSource | None, args: VDBertTrainingArguments, seq2seq: bool):
+    def __init__(self, rounds: Rounds, regions: RegionSource | None, args: VDBertTrainingArguments, attention: str):
         super().__init__(rounds, regions)
         self.seed = args.seed if args.data_seed is None else args.data_seed
         self.stage = args.stage
-        self.wrong_options = 0 if args.stage == "generative" else args.num_wrong_options or (15 if seq2seq else 1)
-        self.dense_options = args.num_dense_options or (None if seq2seq else 30)
+        self.wrong_options, self.dense_options, _ = args.lists(attention)
         self.needs_true_answer = args.true_answer_weight > 0
 
     def __getitem__(self, key: int | Draw) -> Example:

@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ..model.config import VDBertConfig
 from ..model.modeling import VDBertOutput
 from ..model.scoring import IGNORED
 from ..ranking import losses
@@ -15,7 +16,7 @@ from .collator import UNLABELLED, Batch
 class Objective:
     """`weights` names the stage's terms; `total` over `count`, both summed over an update, gives their values."""
 
-    def __init__(self, args: VDBertTrainingArguments, wrong_options: int, pad_token_id: int) -> None:
+    def __init__(self, args: VDBertTrainingArguments, config: VDBertConfig) -> None:
         self.weights = {
             "pretrain": {"nsp": 1.0, "mlm": 1.0},
             "discriminative": {"nsp": 1.0},
@@ -23,11 +24,12 @@ class Objective:
             "joint": {"nsp": 1.0, "generation": args.generation_weight},
             "dense": {"dense": 1.0} | ({"true_answer": args.true_answer_weight} if args.true_answer_weight else {}),
         }[args.stage]
-        self.is_binary = wrong_options == 1
-        self.pad_token_id = pad_token_id
+        lists = args.lists(config.ranking_attention)
+        self.is_binary = lists.wrong_options == 1
+        self.pad_token_id = config.pad_token_id
         self.dense_loss = losses.DENSE_LOSSES[args.dense_loss]
         if args.dense_loss == "listnet":
-            self.dense_loss = partial(self.dense_loss, temperature=args.dense_temperature)
+            self.dense_loss = partial(self.dense_loss, temperature=lists.dense_temperature)
 
     def count(self, batch: Batch) -> Tensor:
         """How many rounds or tokens of the batch each term averages over, as (terms,)."""

@@ -10,7 +10,7 @@ from ..data.files import FilePath, Picture
 from ..model.geometry import region_arrays
 from ..model.modeling import VDBertForVisualDialog
 from ..model.processor import VDBertProcessor
-from ..regions.extractors import DEFAULT_EXTRACTOR, describe, load_extractor, needs_features
+from ..regions.extractors import DEFAULT_EXTRACTOR, Identity, describe, load_extractor, needs_features
 from ..regions.sources import RegionSource
 
 _SAMPLE_PICTURES = 64
@@ -52,7 +52,7 @@ class RegionSupply:
                 raise ValueError(needs_features(config.region_feature_size))
             extractor = load_extractor(choice, self.device)
             if not is_new:
-                _check_extractor(extractor.identity, processor)
+                _check_extractor(extractor.identity, processor, config.region_feature_size)
             source = RegionSource.from_pictures(pictures, self.images, extractor)
         elif sees and config.stages:
             raise ValueError("This model was trained with pictures; give their regions or images.")
@@ -62,7 +62,7 @@ class RegionSupply:
         if is_new:
             _fit(model, processor, source, pictures)
         elif source is not None:
-            _check_extractor(source.extractor, processor)
+            _check_extractor(source.extractor, processor, config.region_feature_size)
             if source.feature_size != config.region_feature_size:
                 raise ValueError(
                     f"This model reads {config.region_feature_size} features a region; got {source.feature_size}."
@@ -72,10 +72,13 @@ class RegionSupply:
         return source
 
 
-def _check_extractor(identity: dict | None, processor: VDBertProcessor) -> None:
-    if identity != processor.extractor:
-        ours, theirs = (describe(one) if one else "an unnamed extractor" for one in (processor.extractor, identity))
-        raise ValueError(f"This model reads features from {ours}, but these are from {theirs}.")
+def _check_extractor(identity: Identity | None, processor: VDBertProcessor, feature_size: int | None) -> None:
+    if identity == processor.extractor:
+        return
+    if processor.extractor is None:
+        raise ValueError(needs_features(feature_size))
+    theirs = describe(identity) if identity else "an unnamed extractor"
+    raise ValueError(f"This model reads features from {describe(processor.extractor)}, but these are from {theirs}.")
 
 
 def _fit(

@@ -66,8 +66,8 @@ class VDBertTrainer(Trainer):
         if not isinstance(args, VDBertTrainingArguments):
             raise TypeError(f"args must be VDBertTrainingArguments; got {type(args).__name__}.")
         processing_class.tokenizer.check_fits(model.config)
-        seq2seq = model.config.ranking_attention == "seq2seq"
-        kwargs.setdefault("data_collator", RoundCollator(processing_class, args, seq2seq))
+        attention = model.config.ranking_attention
+        kwargs.setdefault("data_collator", RoundCollator(processing_class, args, attention))
         kwargs.setdefault("compute_metrics", compute_metrics)
         super().__init__(model, args, processing_class=processing_class, **kwargs, eval_dataset=eval_dataset)
 
@@ -77,8 +77,8 @@ class VDBertTrainer(Trainer):
             rounds = Rounds(train_dataset, "dense" if args.stage == "dense" else "answered")
             with args.main_process_first(local=True, desc="regions"):
                 source = self.supply.open(rounds.pictures, model, processing_class, adapt=True)
-            self.train_dataset = TrainingExamples(rounds, source, args, seq2seq)
-            self.objective = Objective(args, self.train_dataset.wrong_options, model.config.pad_token_id)
+            self.train_dataset = TrainingExamples(rounds, source, args, attention)
+            self.objective = Objective(args, model.config)
             self._term_sums = torch.zeros(len(self.objective.weights), device=args.device)
             self._unlogged_steps = 0
         if isinstance(eval_dataset, dict):

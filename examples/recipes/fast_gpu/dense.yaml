@@ -6,7 +6,6 @@ dense: data/visdial_1.0_train_dense_sample.json
 regions: data/train.h5
 output_dir: runs/fast_gpu/dense
 dense_loss: listnet
-dense_temperature: 0.2
 true_answer_weight: 0.5
 num_train_epochs: 3
 learning_rate: 3.0e-5
