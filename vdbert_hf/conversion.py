@@ -9,7 +9,7 @@ import re
 import torch
 from torch import Tensor
 
-from .data.files import FilePath, located
+from .common.files import FilePath, located
 from .model.bert import config_from_bert
 from .model.geometry import CLASS_COLUMN, CLASS_SCALE
 from .model.modeling import VDBertForVisualDialog

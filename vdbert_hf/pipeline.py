@@ -97,8 +97,7 @@ class VisualDialogPipeline(Pipeline):
     def _forward(self, batch: dict[str, Any], scoring: str | None = None, **generation: Any) -> dict[str, Any]:
         if "option_ids" not in batch["inputs"]:
             return self._generate(batch["inputs"], generation)
-        scoring = scoring or self.model.config.default_scoring
-        self.model.config.check_scoring(scoring)
+        scoring = self.model.config.choose_scoring(scoring)
         return {"scores": self.model(**batch["inputs"], scoring=scoring).logits, "candidates": batch["candidates"]}
 
     def postprocess(self, outputs: dict[str, Any], top_k: int | None = None) -> list[Answers]:

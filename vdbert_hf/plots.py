@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 
 from .attention import RoundAttention
-from .data.files import FilePath
+from .common.files import FilePath
 from .regions.pictures import open_picture
 
 _OUTLINED_REGIONS = 3

@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from .data.files import located
+from .common.files import located
 from .data.parsing import normal_form
-from .data.rounds import Round, Rounds
+from .data.rounds import Rounds
 from .ranking.metrics import RankedRound
-from .ranking.predictions import Predictions, RoundKey, check_same_rounds, from_scores
+from .ranking.predictions import Predictions, check_same_rounds, from_scores
 
 
 def collect_predictions(rounds: Rounds, scores: np.ndarray) -> Predictions:
     """Name the rows of `VDBertTrainer.predict(...).predictions`."""
     predictions = {}
     for round, row in zip(rounds, scores, strict=True):
-        with located(_key(round)):
-            predictions[_key(round)] = from_scores(row[: len(round.options)], round.options if round.mined else None)
+        with located(round.key):
+            predictions[round.key] = from_scores(row[: len(round.options)], round.options if round.mined else None)
     return predictions
 
 
 def match_labels(predictions: Predictions, rounds: Rounds) -> list[RankedRound]:
     """Pair predictions, in any order, with the labels of exactly the rounds that they cover."""
-    by_key = {_key(round): round for round in rounds}
+    by_key = {round.key: round for round in rounds}
     check_same_rounds(by_key, predictions, "the dialogs")
     matched = []
     for key, round in by_key.items():
@@ -35,7 +35,3 @@ def match_labels(predictions: Predictions, rounds: Rounds) -> list[RankedRound]:
             raise ValueError(f"{key} has {len(ranks)} ranks for {len(round.options)} options.")
         matched.append(RankedRound(ranks, gt_index, round.relevance, (key.image_id, key.dialog_id), key.round_id))
     return matched
-
-
-def _key(round: Round) -> RoundKey:
-    return RoundKey(round.image_id, round.round_id, round.dialog_id)

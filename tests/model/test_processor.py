@@ -88,7 +88,7 @@ def test_geometry(tokenizer):
     ("arguments", "cause"),
     [
         ({"options": []}, "1 to 100,000 options"),
-        ({"options": "yes"}, "list of 1"),
+        ({"options": "yes"}, "a list of options"),
         ({"options": [None]}, "must be strings"),
         ({"history": ["what", "no"]}, "pairs"),
         ({"caption": "a " * 20_000}, "20,000 characters"),

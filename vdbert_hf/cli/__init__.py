@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
 
-import torch
-
 COMMANDS = {
     "demo": "train a small model on drawn pictures and talk to it",
     "train": "train one stage",
@@ -16,6 +14,7 @@ COMMANDS = {
     "ensemble": "combine several models' predictions",
     "extract": "turn a folder of pictures into regions",
     "download": "fetch VisDial",
+    "export": "write dialogs as a Parquet dataset",
     "chat": "talk about a picture",
     "convert": "convert a checkpoint of the original code",
 }
@@ -45,6 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     finally:
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            torch.distributed.destroy_process_group()
+        distributed = sys.modules.get("torch.distributed")  # Only some commands import torch.
+        if distributed and distributed.is_available() and distributed.is_initialized():
+            distributed.destroy_process_group()
     return 0

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import CONFIG_NAME
 
+from .. import registration  # noqa: F401
+from ..common.files import located
 from ..model.config import VDBertConfig
 from ..model.modeling import VDBertForVisualDialog
 from ..model.processor import VDBertProcessor
@@ -19,16 +20,17 @@ def load_config(name: str) -> PreTrainedConfig:
     path = Path(name)
     if (path.exists() or path.is_absolute() or name.startswith(".")) and not (path / CONFIG_NAME).is_file():
         raise ValueError(f"{name} is not a model's folder: there is no {CONFIG_NAME} in it.")
-    return AutoConfig.from_pretrained(name)
+    return AutoConfig.from_pretrained(name, trust_remote_code=False)
 
 
 def load_checkpoint(name: str, **kwargs: Any) -> tuple[VDBertForVisualDialog, VDBertProcessor]:
     if not isinstance(config := load_config(name), VDBertConfig):
         raise ValueError(f"{name} is a {config.model_type} model, not a VD-BERT. Train one with vdbert train.")
-    try:
-        return VDBertForVisualDialog.from_pretrained(name, **kwargs), VDBertProcessor.from_pretrained(name)
-    except SafetensorError as error:
-        raise ValueError(f"The weights of {name} are damaged ({error}).") from None
+    model = VDBertForVisualDialog.from_pretrained(name, **kwargs)
+    with located(name):
+        processor = VDBertProcessor.from_pretrained(name)
+        processor.tokenizer.check_fits(model.config)
+    return model, processor
 
 
 def holds_model(folder: str) -> bool:
@@ -44,6 +46,8 @@ def saving_into(folder: str) -> Iterator[Path]:
     staging = Path(folder, ".saving")
     shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir(parents=True)
+    if (card := Path(folder, "README.md")).exists():
+        shutil.copy(card, staging)  # Saving keeps a card that the user wrote.
     yield staging
     Path(folder, CONFIG_NAME).unlink(missing_ok=True)
     for path in sorted(staging.iterdir(), key=lambda path: path.name == CONFIG_NAME):

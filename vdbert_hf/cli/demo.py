@@ -8,8 +8,8 @@ from typing import Any
 
 from transformers import BertConfig, BertTokenizer, pipeline
 
+from ..common.files import write_json
 from ..data.builder import load_visdial
-from ..data.files import write_json
 from ..data.rounds import Round, Rounds
 from ..data.scenes import GRID, write_scenes
 from ..ranking.metrics import RankedRound, visdial_metrics

@@ -4,8 +4,8 @@ import argparse
 import json
 from typing import Any
 
+from ..common.files import located
 from ..data.builder import load_visdial
-from ..data.files import located
 from ..data.rounds import Rounds
 from ..ranking.metrics import METRICS, report
 from ..ranking.predictions import read_predictions

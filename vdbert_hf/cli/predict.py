@@ -22,7 +22,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add_output_flags(parser)
     add_picture_flags(parser)
     parser.add_argument("--scoring", choices=get_args(Scoring), help="by default, as suits the model's last stage")
-    parser.add_argument("--dtype", choices=("float32", "bfloat16", "float16"), default="float32")
+    parser.add_argument("--dtype", choices=("float32", "bfloat16", "float16", "int8"), default="float32")
     parser.add_argument("--batch_size", type=int, default=16, help="rounds at a time on each device")
     parser.add_argument("--use_cpu", action="store_true")
     return parser.parse_args(argv)
@@ -32,12 +32,12 @@ def run(args: argparse.Namespace) -> str | None:
     check_outputs(args, [args.dialogs, *(args.regions or [])])
     rounds = Rounds(load_visdial(args.dialogs))
     model, processor = load_checkpoint(args.model, dtype=args.dtype)
-    model.config.check_scoring(args.scoring or model.config.default_scoring)
+    model.config.choose_scoring(args.scoring)
     with tempfile.TemporaryDirectory() as unused:
         settings = VDBertTrainingArguments(
             unused,
             scoring=args.scoring,
-            use_cpu=args.use_cpu,
+            use_cpu=args.use_cpu or args.dtype == "int8",
             per_device_eval_batch_size=args.batch_size,
             disable_tqdm=False,
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from ..data.files import located
+from ..common.files import located
 
 
 def recipe_flags(path: str, parser: argparse.ArgumentParser) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..data.files import write_json
+from ..common.files import write_json
 from ..training.checkpoints import is_whole, last_whole_checkpoint, list_checkpoints
 from .checkpoints import holds_model
 
@@ -37,7 +37,12 @@ def starting_point(args: argparse.Namespace, record: dict[str, Any]) -> Path | N
     """The checkpoint to resume from, if any. Refuses to replace a finished model, or another run's checkpoints."""
     folder, asked = args.output_dir, args.resume_from_checkpoint
     advice = "Choose another --output_dir, or pass --overwrite_output_dir."
-    if holds_model(folder) and not args.overwrite_output_dir:
+    path = Path(folder, RUN_NAME)
+    earlier = json.loads(path.read_bytes()) if path.exists() else {}
+    is_same_run = all(earlier.get(key) == record[key] for key in ("settings", "files", "world_size"))
+    # A run that pushes its checkpoints keeps the last one's model in the folder while it trains.
+    is_finished = holds_model(folder) and ("metrics" in earlier or not is_same_run)
+    if is_finished and not args.overwrite_output_dir:
         raise ValueError(f"{folder} holds a finished model. {advice}")
     last = last_whole_checkpoint(folder)
     if asked and asked.lower() != "false":
@@ -45,11 +50,7 @@ def starting_point(args: argparse.Namespace, record: dict[str, Any]) -> Path | N
         if checkpoint is None or not is_whole(checkpoint):
             raise ValueError(f"There is no whole checkpoint to resume from in {checkpoint or folder}.")
         return checkpoint
-
-    path = Path(folder, RUN_NAME)
-    earlier = json.loads(path.read_bytes()) if path.exists() else {}
-    is_finished = holds_model(folder) and "metrics" in earlier
-    if not is_finished and all(earlier.get(key) == record[key] for key in ("settings", "files", "world_size")):
+    if is_same_run and not is_finished:
         return last
     if list_checkpoints(folder) and not args.overwrite_output_dir:
         raise ValueError(

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 from transformers import HfArgumentParser, set_seed
+from transformers.utils import CONFIG_NAME
 
+from ..common.files import replacing, write_json
 from ..data.builder import load_visdial
-from ..data.files import write_json
 from ..model.config import Attention, VDBertConfig
 from ..model.modeling import VDBertForVisualDialog
 from ..model.processor import History, VDBertProcessor
@@ -107,6 +108,9 @@ def run(args: argparse.Namespace) -> str | None:
     if not trainer.is_world_process_zero():
         return None
     write_json(Path(args.output_dir, RUN_NAME), record | {"metrics": metrics}, indent=2)
+    with replacing(Path(args.output_dir, CONFIG_NAME)) as temporary:
+        model.config.to_json_file(temporary)  # Its log has the evaluation now.
+    trainer.create_model_card()
     if settings.push_to_hub:
         trainer.push_to_hub()
     return json.dumps(metrics)

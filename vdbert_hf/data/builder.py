@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import datasets
-from datasets import ClassLabel, Dataset, Features, List, Value
+import pyarrow as pa
+from datasets import ClassLabel, Dataset, Features, IterableDataset, List, Value
 
-from .files import FilePath, stamp
+from ..common.files import FilePath, stamp
 from .image_column import with_picture_paths
 from .parsing import DialogParser, Record
 
@@ -41,10 +43,8 @@ class VisDial(datasets.GeneratorBasedBuilder):
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         # Parsed here because the features depend on the file, and `datasets` would hide a generator's errors.
         parser = DialogParser()
-        parser.read(self.config.dialogs)
-        if self.config.dense is not None:
-            parser.read_dense(self.config.dense)
-        rows, self.info.features = _tabulate(parser)
+        parser.read(self.config.dialogs, self.config.dense)
+        rows, self.info.features = tabulate(parser.dialogs, parser.answers)
         return [datasets.SplitGenerator(name="dialogs", gen_kwargs={"rows": tuple(rows)})]
 
     def _generate_examples(self, **kwargs: Any) -> Iterator[tuple[Any, Record]]:
@@ -62,6 +62,8 @@ def load_visdial(dialogs: FilePath, dense: FilePath | None = None, cache_dir: st
     builder.download_and_prepare()
     dataset = builder.as_dataset(split="dialogs")
     assert isinstance(dataset, Dataset)
+    files = [Path(path) for path in (dialogs, dense) if path is not None]
+    dataset.info.download_checksums = {file.name: {"num_bytes": file.stat().st_size} for file in files}
     return dataset
 
 
@@ -70,28 +72,40 @@ def option_texts(dialogs: Dataset) -> list[str]:
     return dialogs.features["dialog"].feature["answer_options"].feature.names
 
 
-def as_visdial(dialogs: Dataset) -> Dataset:
-    """`dialogs` in the form of `load_visdial`, converted if its rows are plain dialogs."""
+def source_files(dialogs: Dataset) -> list[str]:
+    """The names of the files that the dialogs were read from, as far as they are known."""
+    return [Path(path).name for path in dialogs.info.download_checksums or ()]
+
+
+def as_visdial(dialogs: Dataset | IterableDataset) -> Dataset:
+    """`dialogs` in the form of `load_visdial`: read to its end if it streams, converted if its dialogs are plain."""
+    if isinstance(dialogs, IterableDataset):
+        # Shuffling, option mining and the check for held-out dialogs all need the whole of it.
+        table = pa.concat_tables(dialogs.with_format("arrow").iter(batch_size=1000))
+        dialogs = Dataset(table, dialogs.info, fingerprint=uuid4().hex)
     if not isinstance(dialogs, Dataset):
         raise TypeError(f"Expected a datasets.Dataset, such as load_visdial returns; got {type(dialogs).__name__}.")
     turn = getattr(dialogs.features.get("dialog"), "feature", None)
     if isinstance(turn, dict) and isinstance(getattr(turn.get("answer_options"), "feature", None), ClassLabel):
-        return dialogs.with_format(None)
+        return dialogs
     parser = DialogParser()
     parser.add(with_picture_paths(dialogs.with_format(None)), Path.cwd())
-    return Dataset.from_list(*_tabulate(parser))
+    converted = Dataset.from_list(*tabulate(parser.dialogs, parser.answers))
+    converted.info.download_checksums = dialogs.info.download_checksums
+    return converted
 
 
-def _tabulate(parser: DialogParser) -> tuple[list[Record], Features]:
-    named = any(isinstance(dialog["image_id"], str) for dialog in parser.dialogs)
+def tabulate(dialogs: list[Record], answers: list[str]) -> tuple[list[Record], Features]:
+    """A parser's `dialogs` and `answers` as the rows and features of a dataset."""
+    named = any(isinstance(dialog["image_id"], str) for dialog in dialogs)
     rows = [
         dialog | {"image_id": str(dialog["image_id"])} if named and dialog["image_id"] is not None else dialog
-        for dialog in parser.dialogs
+        for dialog in dialogs
     ]
     turn = {
         "question": Value("string"),
         "answer": Value("string"),
-        "answer_options": List(ClassLabel(names=parser.answers)),
+        "answer_options": List(ClassLabel(names=answers)),
         "gt_index": Value("int32"),
         "relevance": List(Value("float64")),
     }

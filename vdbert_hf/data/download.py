@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from aiohttp import ClientError
 from datasets import DownloadConfig, DownloadManager
 
-from .files import read_json_values
+from ..common.files import read_json_values
 
 _DROPBOX = "https://www.dropbox.com/s/{}?dl=1".format
 _COCO = "http://images.cocodataset.org/zips/{}2014.zip".format

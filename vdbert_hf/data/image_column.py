@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from datasets import Dataset, Image
 from huggingface_hub import cached_assets_path
 
-from .files import replacing
+from ..common.files import replacing
 from .parsing import Record
 
 

@@ -1,13 +1,16 @@
 """VisDial's official JSON, plain dialogs and dense labels, checked and brought into one form."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .files import FilePath, located, parse_id, parse_int, parse_list, parse_object, read_json_values
+from ..common.files import FilePath, located, parse_id, parse_int, parse_list, parse_object, read_json_values
+from ..common.limits import check_length, check_option_count
 
 Record = dict[str, Any]
 
@@ -23,15 +26,19 @@ class DialogParser:
         self._questions: list[str] | None = None
         self._official_answers = np.empty(0, dtype=np.int64)
 
-    def read(self, path: FilePath) -> None:
+    def read(self, path: FilePath, dense: FilePath | None = None) -> None:
+        """Make `dialogs` those of a file, with the labels of a `dense` file. `answers` keeps what it has."""
+        self.dialogs, self._questions = [], None
         with located(path):
             records = read_json_values(path)
             if len(records) == 1 and isinstance(records[0], dict) and "dialog" not in records[0]:
                 data = parse_object(records[0].get("data", records[0]), "dialogs", "questions", "answers")
-                self._questions = [_text(text) for text in parse_list(data["questions"], "questions")]
-                self._official_answers = self._index(parse_list(data["answers"], "answers"))
+                self._questions = _texts(data["questions"], "questions")
+                self._official_answers = self._index(data["answers"], "answers")
                 records = parse_list(data["dialogs"], "dialogs")
             self.add(records, Path(path).resolve().parent)
+        if dense is not None:
+            self._read_dense(dense)
 
     def add(self, records: Iterable[Any], folder: Path) -> None:
         """Parse dialogs whose pictures are named relative to `folder`."""
@@ -41,7 +48,7 @@ class DialogParser:
         if not self.dialogs:
             raise ValueError("there are no dialogs.")
 
-    def read_dense(self, path: FilePath) -> None:
+    def _read_dense(self, path: FilePath) -> None:
         """Attach the relevance of a dense file to the rounds that it names."""
         by_image = defaultdict(list)
         for dialog in self.dialogs:
@@ -96,9 +103,11 @@ class DialogParser:
         question, answer, options = turn["question"], turn.get("answer"), turn.get("answer_options")
         if options is not None and not parse_list(options, "answer_options"):
             raise ValueError("answer_options is empty; leave it out to have options mined.")
+        if options is not None:
+            check_option_count(len(options))
         if self._questions is None:
             question, answer = _text(question), None if answer is None else _text(answer)
-            options = None if options is None else self._index(options)
+            options = None if options is None else self._index(options, "answer_options")
         else:
             answers = self._official_answers
             question = self._questions[_position(question, len(self._questions), "question")]
@@ -117,7 +126,8 @@ class DialogParser:
     def _true_index(self, options: np.ndarray, answer: str | None, given: Any) -> int | None:
         if given is not None:
             index = _position(given, len(options), "gt_index")
-            if answer is not None and normal_form(option := self.answers[options[index]]) != normal_form(answer):
+            option = self.answers[options[index]]
+            if answer is not None and answer != option and normal_form(option) != normal_form(answer):
                 raise ValueError(f"gt_index {index} (counted from 0) is {option!r}, but the answer is {answer!r}.")
             return index
         if answer is None:
@@ -129,9 +139,9 @@ class DialogParser:
             raise ValueError(f"the answer {answer!r} is not among answer_options.")
         return texts.index(normal_form(answer))
 
-    def _index(self, values: list[Any]) -> np.ndarray:
+    def _index(self, values: object, name: str) -> np.ndarray:
         indices = []
-        for text in map(_text, values):
+        for text in _texts(values, name):
             indices.append(self._answer_indices.setdefault(text, len(self.answers)))
             if indices[-1] == len(self.answers):
                 self.answers.append(text)
@@ -148,9 +158,21 @@ def normal_form(text: str) -> str:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or value != value:
+    if isinstance(value, str):
+        return check_length(value.strip())
+    if isinstance(value, bool) or not isinstance(value, int | float) or value != value:
         raise ValueError(f"expected text; got {value!r:.60}.")
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _texts(values: object, name: str) -> list[str]:
+    entries, texts = parse_list(values, name), []
+    try:
+        for entry in entries:
+            texts.append(_text(entry))
+    except ValueError as error:
+        raise ValueError(f"{name}[{len(texts)}]: {error}") from None
+    return texts
 
 
 def _position(value: object, length: int, name: str) -> int:
@@ -161,9 +183,11 @@ def _position(value: object, length: int, name: str) -> int:
 
 
 def _positions(values: list[Any], length: int) -> np.ndarray:
-    if set(map(type, values)) != {int} or min(values) < 0 or max(values) >= length:
-        values = [_position(value, length, "each of answer_options") for value in values]
-    return np.array(values)
+    if set(map(type, values)) == {int}:
+        with suppress(OverflowError):  # A negative number, or a huge one.
+            if (indices := np.frombuffer(array("I", values), np.uintc)).max() < length:
+                return indices
+    return np.array([_position(value, length, "each of answer_options") for value in values])
 
 
 def _relevance(values: object, options: np.ndarray | None) -> list[float]:

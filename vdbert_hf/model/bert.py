@@ -1,21 +1,18 @@
 """What VD-BERT takes from a plain BERT checkpoint."""
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-import torch
 from torch import Tensor
 from transformers import AutoConfig, BertConfig, BertForPreTraining, PreTrainedConfig
-from transformers.utils import logging
 
+from ..common.hub import load_quietly
 from .config import VDBertConfig
 from .tokenizer import VDBertTokenizer
 
 
 def load_bert_config(name: str) -> BertConfig:
-    config = AutoConfig.from_pretrained(name)
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if config.model_type != "bert":
         advice = " Load it with from_pretrained." if config.model_type == VDBertConfig.model_type else ""
         raise ValueError(f"Expected a BERT, but {name} is a {config.model_type} model.{advice}")
@@ -36,9 +33,7 @@ def config_from_bert(name: str, **fields: Any) -> VDBertConfig:
 
 def load_bert_weights(name: str) -> dict[str, Tensor]:
     """The weights that the checkpoint has, under VD-BERT's names. It may lack heads, but no part of the encoder."""
-    with _without_load_report():
-        bert, info = BertForPreTraining.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
-    missing = set(info["missing_keys"])
+    bert, missing = load_quietly(BertForPreTraining, name)
     if lacking := sorted(key for key in missing if not key.startswith(("cls.", "bert.pooler."))):
         raise ValueError(f"{name} lacks {len(lacking)} of BERT's weights, such as {lacking[0]}.")
     weights = {key: value for key, value in bert.state_dict().items() if key not in missing}
@@ -50,13 +45,3 @@ def load_bert_weights(name: str) -> dict[str, Tensor]:
         # BERT's class 0 means "is next", so this one logit is the log-odds of a right answer.
         weights[key] = weights[key][:1] - weights[key][1:]
     return weights
-
-
-@contextmanager
-def _without_load_report() -> Iterator[None]:
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)

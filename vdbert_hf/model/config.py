@@ -1,9 +1,14 @@
 """The model's saved settings."""
 
+import os
 from typing import Any, Literal, get_args
 
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
+
+from .sharing import STUB, Installed, write_stub
+
+FORMAT_VERSION = 1
 
 Attention = Literal["bidirectional", "seq2seq"]
 Scoring = Literal["nsp", "likelihood", "likelihood_mean", "likelihood_without_end"]
@@ -27,7 +32,7 @@ def check_choice(name: str, value: object, choices: object) -> None:
 
 
 @strict
-class VDBertConfig(PreTrainedConfig):
+class VDBertConfig(Installed, PreTrainedConfig):
     """BERT's fields, with bert-base-uncased's values as defaults, and the following.
 
     Args:
@@ -39,6 +44,8 @@ class VDBertConfig(PreTrainedConfig):
             `None` suits the device.
         initialized_from: The BERT whose weights training began with, or `None` for random weights.
         stages: The training stages that the weights have been through, oldest first.
+        training_log: For each run of the Trainer, its stage, data and evaluations. The model card is written from it.
+        format_version: The layout of the checkpoint. One from a later release is refused.
         eos_token_id: The id of [SEP], which closes an answer.
     """
 
@@ -70,6 +77,8 @@ class VDBertConfig(PreTrainedConfig):
     max_tokens_per_pass: int | None = None
     initialized_from: str | None = None
     stages: list[str] | None = None
+    training_log: list[dict[str, Any]] | None = None
+    format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: object) -> None:
         check_choice("ranking_attention", self.ranking_attention, Attention)
@@ -84,7 +93,21 @@ class VDBertConfig(PreTrainedConfig):
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
         if (kind := config_dict.get("model_type", cls.model_type)) != cls.model_type:
             raise ValueError(f"Expected a VD-BERT, but this is a {kind} model. To start from a BERT, use from_bert.")
+        if (version := config_dict.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {version}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade vdbert_hf."
+            )
         return super().from_dict(config_dict, **kwargs)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        self.auto_map = {
+            "AutoConfig": f"{STUB}.VDBertConfig",
+            "AutoModel": f"{STUB}.VDBertModel",
+            "AutoModelForPreTraining": f"{STUB}.VDBertForVisualDialog",
+        }
+        write_stub(save_directory)
+        super().save_pretrained(save_directory, *args, **kwargs)
 
     @property
     def default_scoring(self) -> Scoring:
@@ -103,7 +126,9 @@ class VDBertConfig(PreTrainedConfig):
             }[head]
             raise ValueError(f"This checkpoint never learnt to {job} (its stages: {', '.join(self.stages)}). {remedy}")
 
-    def check_scoring(self, scoring: str) -> None:
-        """Refuse an unknown scoring, or one that needs an untrained head."""
+    def choose_scoring(self, scoring: Scoring | None) -> Scoring:
+        """`scoring`, or else the default. Refuses one that is unknown or needs an untrained head."""
+        scoring = scoring or self.default_scoring
         check_choice("scoring", scoring, Scoring)
         self.check_head("nsp" if scoring == "nsp" else "mlm")
+        return scoring

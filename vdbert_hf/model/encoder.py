@@ -1,10 +1,10 @@
-"""The bare encoder, and the loading rules that all VD-BERT models share."""
+"""The bare encoder."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from transformers import Cache, PreTrainedModel
+from transformers import Cache
 from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPooling
 from transformers.utils import can_return_tuple
 
@@ -14,22 +14,7 @@ from .layers import VDBertLayer
 from .linear import Linear
 from .masks import EVERYONE, Audience, sequence_audience
 from .packing import plan_attention, unpack
-
-
-class VDBertPreTrainedModel(PreTrainedModel):
-    config: VDBertConfig
-    base_model_prefix = "bert"
-    supports_gradient_checkpointing = True
-    _supports_sdpa = True
-    _no_split_modules: ClassVar[list[str]] = ["VDBertEmbeddings", "VDBertLayer"]
-
-    @classmethod
-    def from_pretrained(cls, name: Any, *args: Any, output_loading_info: bool = False, **kwargs: Any) -> Any:
-        """Load as transformers does, but refuse a checkpoint that would leave any weight random."""
-        model, info = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
-        if lacking := sorted({*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])}):
-            raise ValueError(f"{name} lacks {len(lacking)} of the model's weights, such as {lacking[0]}.")
-        return (model, info) if output_loading_info else model
+from .pretrained import VDBertPreTrainedModel
 
 
 class VDBertModel(VDBertPreTrainedModel):

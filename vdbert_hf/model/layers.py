@@ -9,7 +9,7 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from transformers.models.bert.modeling_bert import eager_attention_forward
 
 from .config import VDBertConfig
-from .linear import Linear
+from .linear import HAS_BFLOAT16, Linear, activated
 from .packing import AttentionPlan
 
 
@@ -27,22 +27,27 @@ class SelfAttention(nn.Module):
     def forward(
         self, asking: Tensor, hidden: Tensor, plan: AttentionPlan, cache: Cache | None, output_attentions: bool
     ) -> tuple[Tensor, Tensor | None]:
+        return self._attend(self.query(asking), self.key(hidden), self.value(hidden), plan, cache, output_attentions)
+
+    @torch.compiler.disable  # The blocks differ from pass to pass, and their kernel is fused already.
+    def _attend(
+        self, query: Tensor, key: Tensor, value: Tensor, plan: AttentionPlan, cache: Cache | None, weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
         heads = self.config.num_attention_heads
-        queries = plan.queries.split(self.query(asking), heads)
-        keys = plan.keys.split(self.key(hidden), heads)
-        values = plan.keys.split(self.value(hidden), heads)
+        queries = plan.queries.split(query, heads)
+        keys, values = plan.keys.split(key, heads), plan.keys.split(value, heads)
         if cache is not None:
             keys[0], values[0] = cache.update(keys[0], values[0], self.layer_index)
 
-        # On a CPU, the fused kernel's backward pass in bfloat16 takes over twice as long as the plain products'.
-        fused_is_slow = hidden.is_cpu and keys[0].requires_grad and keys[0].dtype == torch.bfloat16
-        implementation = "eager" if output_attentions or fused_is_slow else self.config._attn_implementation
+        # On a CPU the fused kernel gains nothing from bfloat16, whereas plain products do.
+        fused_is_slow = HAS_BFLOAT16 and key.is_cpu and key.dtype == torch.bfloat16
+        implementation = "eager" if weights or fused_is_slow else self.config._attn_implementation
         attend = ALL_ATTENTION_FUNCTIONS.get_interface(implementation, eager_attention_forward)
         dropout = self.config.attention_probs_dropout_prob if self.training else 0.0
         results = [
             attend(self, *block, dropout=dropout) for block in zip(queries, keys, values, plan.masks, strict=True)
         ]
-        return plan.queries.join([output for output, _ in results]), results[0][1] if output_attentions else None
+        return plan.queries.join([output for output, _ in results]), results[0][1] if weights else None
 
 
 class Residual(nn.Module):
@@ -73,4 +78,4 @@ class VDBertLayer(GradientCheckpointingLayer):
         kept = hidden if plan.kept is None else hidden.index_select(0, plan.kept)
         attended, weights = self.attention["self"](kept, hidden, plan, cache, output_attentions)
         kept = self.attention["output"](attended, kept)
-        return self.output(self.activation(self.intermediate["dense"](kept)), kept), weights
+        return self.output(activated(self.intermediate["dense"], self.activation, kept), kept), weights

@@ -4,15 +4,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.activations import GELUActivation
 
 # torch sends float32 products to MKL, which runs at under half of oneDNN's speed on AMD's processors.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+HAS_BFLOAT16 = _HAS_ONEDNN and torch.cpu._is_avx512_bf16_supported()
+_ONEDNN_DTYPES = (torch.float32,) * _HAS_ONEDNN + (torch.bfloat16,) * HAS_BFLOAT16
 # With fewer multiplications than this, preparing oneDNN's kernel for a new shape costs more than it saves.
 _MIN_WORK = 2**24
+# Reading the weights takes about as long as multiplying them by this many rows.
+_MIN_ROWS = 32
 
 
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, then, [], "none")
 
 
 class _OneDnnLinear(torch.autograd.Function):
@@ -34,22 +39,38 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 class Linear(nn.Linear):
-    """`nn.Linear`, through oneDNN for large float32 products on x86. It keeps no copy of the weights."""
+    """`nn.Linear`, through oneDNN for large products on x86. It keeps no copy of the weights, so none goes stale."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if (
-            _HAS_ONEDNN
-            and not torch.compiler.is_compiling()
+        if self.suits_onednn(inputs):
+            return _OneDnnLinear.apply(inputs, self.weight, self.bias)
+        return super().forward(inputs)
+
+    def suits_onednn(self, inputs: Tensor) -> bool:
+        return (
+            not torch.compiler.is_compiling()
             and inputs.is_cpu
             and inputs.ndim == 2
-            and inputs.dtype == self.weight.dtype == torch.float32
-            and inputs.numel() * self.out_features >= _MIN_WORK
+            and inputs.dtype == self.weight.dtype in _ONEDNN_DTYPES
+            and len(inputs) > 1
+            and max(len(inputs), _MIN_ROWS) * self.weight.numel() >= _MIN_WORK
             and type(self.weight) is nn.Parameter
             and torch.backends.mkldnn.enabled
             and not torch.is_autocast_enabled("cpu")
-        ):
-            return _OneDnnLinear.apply(inputs, self.weight, self.bias)
-        return super().forward(inputs)
+        )
+
+
+def activated(layer: nn.Module, activation: nn.Module, inputs: Tensor) -> Tensor:
+    """`activation(layer(inputs))`, in one kernel where neither a gradient nor a hook needs what lies between."""
+    if (
+        type(layer) is Linear
+        and type(activation) is GELUActivation
+        and not torch.is_grad_enabled()
+        and layer.suits_onednn(inputs)
+        and not any(module._forward_hooks or module._forward_pre_hooks for module in (layer, activation))
+    ):
+        return _onednn_linear(inputs, layer.weight, layer.bias, "gelu")
+    return activation(layer(inputs))
 
 
 class Float32Linear(nn.Linear):

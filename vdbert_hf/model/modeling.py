@@ -1,6 +1,7 @@
 """The encoder with its two heads: ranking, likelihoods and generation."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
@@ -10,9 +11,10 @@ from transformers.utils import ModelOutput, can_return_tuple
 
 from .bert import config_from_bert, load_bert_weights
 from .config import Scoring, VDBertConfig, check_choice
-from .encoder import VDBertModel, VDBertPreTrainedModel
+from .encoder import VDBertModel
 from .generation import VDBertGenerationMixin, encode_next_mask
 from .heads import VDBertHeads
+from .pretrained import VDBertPreTrainedModel
 from .probes import Contexts
 from .scoring import Scorer
 
@@ -56,7 +58,8 @@ class VDBertForVisualDialog(VDBertPreTrainedModel, VDBertGenerationMixin):
 
         The region projections, and any head that the checkpoint lacks, are drawn from `seed`.
         """
-        config = config_from_bert(name, initialized_from=None if from_scratch else str(name), **config_fields)
+        base = Path(name).resolve().name if Path(name).is_dir() else name  # A local path means nothing to others.
+        config = config_from_bert(name, initialized_from=None if from_scratch else base, **config_fields)
         with torch.random.fork_rng(devices=[]):
             weights = {} if from_scratch else load_bert_weights(name)
             torch.default_generator.manual_seed(seed)

@@ -5,7 +5,6 @@ pair, a row is cut into *spans* of queries, each with only the keys that it sees
 padded block. An accelerator, which pays for every call, takes whole rows as one block.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -37,8 +36,9 @@ class Blocks:
         else:
             counts, order = chosen.sum(1).tolist(), chosen.byte().argsort(dim=1, descending=True, stable=True)
             self.columns = [order[spans, : max(counts[span] for span in spans)] for spans in groups]
-        self._is_real = torch.cat([block.flatten() for block in self.select(chosen)])
         self._token_of_slot = torch.cat([block.flatten() for block in self.select(token_index)])
+        real_slots = torch.cat([block.flatten() for block in self.select(chosen)]).nonzero()[:, 0]
+        self._slot_of_token = real_slots[self._token_of_slot[real_slots].argsort()]
 
     def select(self, values: Tensor) -> list[Tensor]:
         """Per-column `values` (spans, columns), arranged as the blocks are."""
@@ -56,11 +56,6 @@ class Blocks:
         """Blocks of (spans, length, heads, hidden / heads) to (tokens, hidden)."""
         return torch.cat([block.flatten(2).flatten(0, 1) for block in blocks]).index_select(0, self._slot_of_token)
 
-    @cached_property
-    def _slot_of_token(self) -> Tensor:
-        slots = self._is_real.nonzero()[:, 0]
-        return slots[self._token_of_slot[slots].argsort()]
-
 
 class AttentionPlan(NamedTuple):
     """What one layer attends with. `kept` indexes the tokens whose output is needed, where that is not all."""
@@ -71,6 +66,7 @@ class AttentionPlan(NamedTuple):
     kept: Tensor | None
 
 
+@torch.compiler.disable
 def plan_attention(
     audience: Audience, present: Tensor, wanted: Tensor | None, aligned: bool, hidden_size: int, dtype: torch.dtype
 ) -> AttentionPlan:

@@ -17,7 +17,7 @@ from .masks import Audience, sequence_audience
 from .tree import Answer, Nodes, answer_trees, bidirectional_row
 
 # A CPU is quickest while a pass's activations stay in its cache; an accelerator needs large passes to keep busy.
-_CPU_TOKENS_PER_PASS = 2048
+_CPU_TOKENS_PER_PASS = 1024
 _ACCELERATOR_TOKENS_PER_PASS = 65536
 
 

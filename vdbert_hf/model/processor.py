@@ -10,11 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchFeature, ProcessorMixin
-from transformers.utils import logging
+from transformers.utils import PROCESSOR_NAME, logging
 
+from ..common.limits import check_length, check_option_count
 from .bert import load_bert_config
 from .config import check_choice
 from .geometry import REGION_FIELDS, region_arrays
+from .sharing import STUB, Installed
 from .tokenizer import VDBertTokenizer
 
 logger = logging.get_logger(__name__)
@@ -22,11 +24,8 @@ logger = logging.get_logger(__name__)
 History = Literal["all", "last", "none"]
 Tokens = list[int]
 
-MAX_CHARACTERS = 20_000
-MAX_OPTIONS = 100_000
 
-
-class VDBertProcessor(ProcessorMixin):
+class VDBertProcessor(Installed, ProcessorMixin):
     """Lays a round out as `[CLS] regions [SEP] C [EOT] Q1 A1 [EOT] .. Qt [PRED]`, and each option as `A [SEP]`.
 
     Args:
@@ -71,6 +70,7 @@ class VDBertProcessor(ProcessorMixin):
         self.extractor = extractor
         self.region_fields = list(region_fields)
         self.cuts: Counter[str] = Counter()
+        self.auto_map = {"AutoProcessor": f"{STUB}.VDBertProcessor"}
 
     @classmethod
     def from_bert(cls, name: str, **settings: Any) -> Self:
@@ -79,6 +79,13 @@ class VDBertProcessor(ProcessorMixin):
         answer = settings.setdefault("max_answer_tokens", min(63, positions // 4))
         settings.setdefault("max_context_length", positions - answer - 1)
         return cls(VDBertTokenizer.from_pretrained(name), **settings)
+
+    @classmethod
+    def get_processor_dict(cls, name: Any, **kwargs: Any) -> Any:
+        settings, kwargs = super().get_processor_dict(name, **kwargs)
+        if not settings:  # The defaults would load, and give other answers than those that the model was trained to.
+            raise ValueError(f"{name} has no {PROCESSOR_NAME}. To start from a BERT, use from_bert.")
+        return settings, kwargs
 
     @property
     def model_input_names(self) -> list[str]:
@@ -133,8 +140,9 @@ class VDBertProcessor(ProcessorMixin):
     def encode_options(self, options: Sequence[Sequence[str]]) -> Tensor:
         """Each round's options with their closing [SEP], as (rounds, options, length). Absent ones are all padding."""
         for texts in options:
-            if texts is None or isinstance(texts, str) or not 0 < len(texts) <= MAX_OPTIONS:
-                raise ValueError(f"Each round needs a list of 1 to {MAX_OPTIONS:,} options; got {texts!r:.60}.")
+            if texts is None or isinstance(texts, str):
+                raise ValueError(f"Each round needs a list of options; got {texts!r:.60}.")
+            check_option_count(len(texts))
         tokens = self.tokenize([text for texts in options for text in texts])
         end = self.tokenizer.sep_token_id
         closed = {text: [*self._cut(ids, self.max_answer_tokens, "option"), end] for text, ids in tokens.items()}
@@ -237,8 +245,7 @@ class VDBertProcessor(ProcessorMixin):
 def _check_text(text: object) -> None:
     if not isinstance(text, str):
         raise ValueError(f"Captions, questions and answers must be strings; got {text!r:.60}.")
-    if len(text) > MAX_CHARACTERS:
-        raise ValueError(f"A text may have {MAX_CHARACTERS:,} characters; {text[:30]!r}... has {len(text):,}.")
+    check_length(text)
 
 
 def _as_question(text: str) -> str:

@@ -1,13 +1,16 @@
 """BERT's tokenizer with the two tokens that give a dialog its structure."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
 
 from transformers import BertTokenizer, PreTrainedConfig
 
+from .sharing import STUB, Installed, write_stub
 
-class VDBertTokenizer(BertTokenizer):
+
+class VDBertTokenizer(Installed, BertTokenizer):
     """Adds [EOT], which ends a round, and [PRED], which ends the context.
 
     They take the rows `[unused2]` and `[unused3]`, as in the original, and are appended to a vocabulary without those.
@@ -31,6 +34,11 @@ class VDBertTokenizer(BertTokenizer):
                     vocab[token] = vocab.pop(row)
         kwargs["split_special_tokens"] = True
         super().__init__(vocab=vocab, eot_token=eot_token, pred_token=pred_token, **kwargs)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        self.init_kwargs["auto_map"] = {"AutoTokenizer": [f"{STUB}.VDBertTokenizer", None]}
+        write_stub(save_directory)
+        return super().save_pretrained(save_directory, *args, **kwargs)
 
     def config_fields(self) -> dict[str, int]:
         """The token ids that the model must know, under their names in `VDBertConfig`."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.files import located
+from ..common.files import located
 from .predictions import Predictions, check_same_rounds, from_scores
 from .ranks import ranks_from_scores
 

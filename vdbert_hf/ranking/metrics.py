@@ -1,6 +1,7 @@
 """The VisDial challenge's metrics, their chance level and their uncertainty."""
 
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,9 +66,8 @@ def interval(values: np.ndarray, dialogs: Sequence[Hashable]) -> tuple[float, fl
     kept = np.flatnonzero(~np.isnan(values))
     groups = [numbers.setdefault(dialogs[index], len(numbers)) for index in kept.tolist()]
     sums, counts = np.bincount(groups, values[kept]), np.bincount(groups)
-    rng = np.random.default_rng(0)
-    draws = (rng.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
-    low, high = np.quantile([sums[draw].sum() / counts[draw].sum() for draw in draws], [0.025, 0.975])
+    drawn = _times_drawn(len(sums))
+    low, high = np.quantile(np.einsum("rd,d", drawn, sums) / np.einsum("rd,d", drawn, counts), [0.025, 0.975])
     return float(low), float(high)
 
 
@@ -89,6 +89,14 @@ def report(rounds: Sequence[RankedRound]) -> dict[str, Any]:
         "dense_rounds": sum(dense),
         "dense_rounds_without_relevant_option": len(dense) - sum(dense),
     }
+
+
+@lru_cache(maxsize=1)
+def _times_drawn(dialogs: int) -> np.ndarray:
+    """How often each resample holds each dialog, as (resamples, dialogs)."""
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(dialogs, size=dialogs) for _ in range(_RESAMPLES))
+    return np.array([np.bincount(draw, minlength=dialogs).astype(np.uint8) for draw in draws])
 
 
 def _of_true_ranks(ranks: np.ndarray) -> dict[str, np.ndarray]:

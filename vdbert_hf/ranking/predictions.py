@@ -1,13 +1,14 @@
 """Prediction files and challenge submissions."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.files import (
+from ..common.files import (
     FilePath,
-    ImageId,
+    RoundKey,
     located,
     parse_id,
     parse_int,
@@ -17,18 +18,6 @@ from ..data.files import (
     write_json,
 )
 from .ranks import ranks_from_scores
-
-
-class RoundKey(NamedTuple):
-    """`dialog_id` is given only where `image_id` does not tell the dialogs apart."""
-
-    image_id: ImageId | None
-    round_id: int
-    dialog_id: int | None = None
-
-    def __str__(self) -> str:
-        dialog = "" if self.dialog_id is None else f", dialog_id {self.dialog_id}"
-        return f"image {self.image_id}{dialog}, round {self.round_id}"
 
 
 class Prediction(NamedTuple):
@@ -93,23 +82,27 @@ def _parse(record: dict[str, Any]) -> tuple[RoundKey, Prediction]:
         None if dialog_id is None else parse_int(dialog_id, "dialog_id"),
     )
     ranks = _numbers(record["ranks"], "ranks")
-    if not len(ranks) or not np.array_equal(np.sort(ranks), np.arange(1, len(ranks) + 1)):
+    if not ranks or set(ranks) != _all_ranks(len(ranks)):
         raise ValueError(f"the ranks of {key} must hold each number from 1 to {len(ranks)} once.")
-    scores = None if record.get("scores") is None else _numbers(record["scores"], "scores")
+    scores = None if record.get("scores") is None else np.array(_numbers(record["scores"], "scores"), np.float64)
+    if scores is not None and not np.isfinite(scores).all():
+        raise ValueError(f"the scores of {key} must be finite; got NaN or infinity.")
     options = None if record.get("options") is None else [str(x) for x in parse_list(record["options"], "options")]
     for name, values in (("scores", scores), ("options", options)):
         if values is not None and len(values) != len(ranks):
             raise ValueError(f"{key} has {len(values)} {name} for {len(ranks)} ranks.")
-    return key, Prediction(ranks.astype(np.int64), scores, options)
+    return key, Prediction(np.array(ranks, np.int64), scores, options)
 
 
-def _numbers(values: object, name: str) -> np.ndarray:
-    if not set(map(type, parse_list(values, name))) <= {int, float}:
+def _numbers(values: object, name: str) -> list[float]:
+    if not set(map(type, numbers := parse_list(values, name))) <= {int, float}:
         raise ValueError(f"{name} must be numbers; got {values!r:.60}.")
-    array = np.array(values, dtype=np.float64)
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite; got NaN or infinity.")
-    return array
+    return numbers
+
+
+@lru_cache(maxsize=1)
+def _all_ranks(count: int) -> frozenset[int]:
+    return frozenset(range(1, count + 1))
 
 
 def from_scores(scores: np.ndarray, options: list[str] | None = None) -> Prediction:

@@ -16,7 +16,7 @@ from filelock import FileLock
 from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
-from ..data.files import FilePath, replacing, stamp
+from ..common.files import FilePath, replacing, stamp
 from .extractors import Extractor, Pixels, Regions
 from .hdf5 import FORMAT_VERSION, Hdf5File, write_store
 

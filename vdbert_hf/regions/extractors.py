@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..data.files import FilePath
+from ..common.files import FilePath
 from .pictures import open_picture
 
 Regions = dict[str, np.ndarray]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ..data.files import FilePath, ImageId, located
+from ..common.files import FilePath, ImageId, located
 from .extractors import Identity, Regions
 
 
@@ -30,7 +30,12 @@ class RegionFile(ABC):
 
     def __getitem__(self, row: int) -> Regions:
         with located(f"{self.path}: image {self.names[row]}"):
-            regions = self._read(row)
+            try:
+                regions = self._read(row)
+            except OSError as error:
+                raise ValueError(f"the file is damaged ({error}).") from None
+            if regions["features"].shape[1] != self.feature_size:
+                raise ValueError(f"it has {regions['features'].shape[1]} features a region, not {self.feature_size}.")
             if not len(regions["features"]):
                 raise ValueError("it has no regions.")
             for name, array in regions.items():

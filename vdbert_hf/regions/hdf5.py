@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..data.files import FilePath, parse_id, replacing
+from ..common.files import FilePath, parse_id, replacing
 from .extractors import Identity, Regions
 from .file import RegionFile
 
@@ -26,30 +26,30 @@ class Hdf5File(RegionFile):
 
     def _index(self) -> None:
         try:
-            file = h5py.File(self.path, "r")
-        except OSError as error:
+            with h5py.File(self.path, "r") as file:
+                self._index_file(file)
+        except (OSError, KeyError, RuntimeError) as error:  # What h5py raises depends on which part is damaged.
             raise ValueError(f"not a readable HDF5 file ({error}).") from None
-        with file:
-            if (version := file.attrs.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
-                raise ValueError(f"it has format version {version}, from a later release. Upgrade vdbert_hf.")
-            self.extractor = json.loads(file.attrs.get("extractor", "null"))
-            columns = _columns(file)
-            if "image_ids" not in columns or "features" not in columns or columns["features"].ndim != 3:
-                raise ValueError(
-                    f"expected image_ids and features (pictures, regions, size); got {', '.join(file) or 'nothing'}."
-                )
-            ids = columns["image_ids"][:].ravel().tolist()
-            self.names = [parse_id(name.decode() if isinstance(name, bytes) else name) for name in ids]
-            self.fields = [name for name in _FIELDS if name in columns]
-            _, width, self.feature_size = columns["features"].shape
-            for name in ("features", *self.fields):
-                if columns[name].shape[:2] != (len(ids), width):
-                    raise ValueError(
-                        f"{name} must have {len(ids)} pictures of {width} regions; got {columns[name].shape}."
-                    )
-            self._counts = file["num_boxes"][:].ravel().astype(int) if "num_boxes" in file else np.full(len(ids), width)
-            if len(self._counts) != len(ids) or not ((self._counts >= 0) & (self._counts <= width)).all():
-                raise ValueError(f"num_boxes must hold {len(ids)} counts of at most {width}.")
+
+    def _index_file(self, file: h5py.File) -> None:
+        if (version := file.attrs.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise ValueError(f"it has format version {version}, from a later release. Upgrade vdbert_hf.")
+        self.extractor = json.loads(file.attrs.get("extractor", "null"))
+        columns = _columns(file)
+        if "image_ids" not in columns or "features" not in columns or columns["features"].ndim != 3:
+            raise ValueError(
+                f"expected image_ids and features (pictures, regions, size); got {', '.join(file) or 'nothing'}."
+            )
+        ids = columns["image_ids"][:].ravel().tolist()
+        self.names = [parse_id(name.decode() if isinstance(name, bytes) else name) for name in ids]
+        self.fields = [name for name in _FIELDS if name in columns]
+        _, width, self.feature_size = columns["features"].shape
+        for name in ("features", *self.fields):
+            if columns[name].shape[:2] != (len(ids), width):
+                raise ValueError(f"{name} must have {len(ids)} pictures of {width} regions; got {columns[name].shape}.")
+        self._counts = file["num_boxes"][:].ravel().astype(int) if "num_boxes" in file else np.full(len(ids), width)
+        if len(self._counts) != len(ids) or not ((self._counts >= 0) & (self._counts <= width)).all():
+            raise ValueError(f"num_boxes must hold {len(ids)} counts of at most {width}.")
 
     def _read(self, row: int) -> Regions:
         if self._opened is None or self._opened[0] != os.getpid():

@@ -12,6 +12,7 @@ from torchvision.models import detection
 from torchvision.ops import roi_align
 from transformers import AutoImageProcessor, AutoModel, DetrForObjectDetection
 
+from ..common.hub import load_quietly
 from .extractors import Extractor, Regions, grid_boxes
 
 
@@ -38,7 +39,15 @@ class _Network(Extractor):
 class _HubNetwork(_Network):
     @cached_property
     def image_processor(self) -> Any:
-        return AutoImageProcessor.from_pretrained(self.identity["model"])
+        return AutoImageProcessor.from_pretrained(self.identity["model"], trust_remote_code=False)
+
+    def load_weights(self, kind: Any) -> Any:
+        """Load quietly, since a checkpoint's classifier is left out on purpose. A pooler goes unused, too."""
+        name = self.identity["model"]
+        model, missing = load_quietly(kind, name)
+        if lacking := sorted(key for key in missing if "pooler." not in key):
+            raise ValueError(f"{name} lacks {len(lacking)} of the extractor's weights, such as {lacking[0]}.")
+        return model
 
     def normalize(self, images: Tensor) -> Tensor:
         pixel_values = self.image_processor(images, do_resize=False, do_center_crop=False, return_tensors="pt")
@@ -53,7 +62,7 @@ class Grid(_HubNetwork):
         self.side, self.grid = size, grid
 
     def load(self) -> nn.Module:
-        model = AutoModel.from_pretrained(self.identity["model"], dtype=torch.float32)
+        model = self.load_weights(AutoModel)
         model = getattr(model, "vision_model", model)
         if model.main_input_name != "pixel_values":
             raise ValueError(f"The grid extractor needs a vision backbone; {self.identity['model']} is not one.")
@@ -76,7 +85,7 @@ class Detr(_HubNetwork):
         self.side, self.regions = size, regions
 
     def load(self) -> nn.Module:
-        return DetrForObjectDetection.from_pretrained(self.identity["model"], dtype=torch.float32)
+        return self.load_weights(DetrForObjectDetection)
 
     def run(self, images: Tensor) -> dict[str, Tensor]:
         maps = []

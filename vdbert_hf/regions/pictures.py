@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..data.files import FilePath, ImageId, parse_id
+from ..common.files import FilePath, ImageId, parse_id
 
 SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 

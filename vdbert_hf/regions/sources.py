@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import h5py
+from tqdm.auto import tqdm
 
-from ..data.files import FilePath, Picture
+from ..common.files import FilePath, Picture
 from .extraction import extract_cached
 from .extractors import Extractor, Identity, Regions
 from .file import RegionFile
@@ -20,11 +21,17 @@ def open_region_file(path: FilePath) -> RegionFile:
 
 
 class RegionSource:
-    """Maps a dialog's (`image`, `image_id`) to its regions. Building one checks that every dialog has some."""
+    """Maps a dialog's (`image`, `image_id`) to its regions.
+
+    Building one reads them all once, so that missing or damaged ones are refused before any long work.
+    """
 
     def __init__(self, places: dict[Picture, tuple[RegionFile, int]]) -> None:
         self._places = places
         self.feature_size, self.fields, self.extractor = _kind(next(file for file, _ in places.values()))
+        rows = sorted(set(places.values()), key=lambda place: (place[0].path, place[1]))
+        progress = tqdm(rows, "Checking regions", unit="picture", delay=2)
+        self.most_regions = max(len(file[row]["features"]) for file, row in progress)
 
     def __getitem__(self, picture: Picture) -> Regions:
         file, row = self._places[picture]

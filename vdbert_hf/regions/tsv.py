@@ -4,7 +4,7 @@ from base64 import b64decode
 
 import numpy as np
 
-from ..data.files import located, parse_id
+from ..common.files import located, parse_id
 from .extractors import Regions
 from .file import RegionFile
 

@@ -95,6 +95,10 @@ class VDBertTrainingArguments(TrainingArguments):
             self.greater_is_better = False
         super().__post_init__()
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The Trainer pickles its arguments beside the weights, and a folder that gets shared must not hold the token.
+        return self.__dict__ | {"hub_token": None}
+
     def lists(self, ranking_attention: str) -> Lists:
         default = _DEFAULT_LISTS[ranking_attention]
         return Lists(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from transformers.trainer import TRAINER_STATE_NAME
 
-from ..data.files import FilePath
+from ..common.files import FilePath
 
 
 def is_whole(checkpoint: FilePath) -> bool:

@@ -12,7 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..common.files import located
+from ..data.builder import source_files
 from ..data.rounds import Round, Rounds
+from ..model.processor import VDBertProcessor
 from ..regions.extractors import Regions
 from ..regions.sources import RegionSource
 from .arguments import VDBertTrainingArguments
@@ -36,14 +39,27 @@ class Example(NamedTuple):
 
 
 class EvaluationExamples(torch.utils.data.Dataset[Example]):
-    def __init__(self, rounds: Rounds, regions: RegionSource | None) -> None:
-        self.rounds, self.regions = rounds, regions
+    def __init__(self, rounds: Rounds, regions: RegionSource | None, is_held_out: bool = False) -> None:
+        self.rounds, self.regions, self.is_held_out = rounds, regions, is_held_out
 
     def __len__(self) -> int:
         return len(self.rounds)
 
     def __getitem__(self, index: int) -> Example:
         return self._with_regions(self.rounds.get(index))
+
+    def check_questions_fit(self, processor: VDBertProcessor) -> None:
+        """Refuse now what the collator would refuse hours later: a question that is too long for the context."""
+        most_regions = 0 if self.regions is None else self.regions.most_regions
+        room = processor.max_context_length - most_regions - len(("[CLS]", "[SEP]", "?", "[PRED]"))
+        # A token stands for at least one byte, so most questions need no tokenizing.
+        long = {index: text for index, text in enumerate(self.rounds.questions()) if len(text.encode()) > room}
+        tokens = processor.tokenize(list(long.values())) if long else {}
+        for index in (index for index, text in long.items() if len(tokens[text]) > room):
+            round, regions, *_ = self._with_regions(self.rounds.get(index))
+            files = source_files(self.rounds.dialogs)[:1]
+            with located(": ".join([*files, str(round.key)])):
+                processor(round.question, regions=regions)
 
     def _with_regions(self, round: Round) -> Example:
         return Example(round, None if self.regions is None else self.regions[round.picture])

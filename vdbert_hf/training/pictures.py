@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ..data.files import FilePath, Picture
+from ..common.files import FilePath, Picture
 from ..model.geometry import region_arrays
 from ..model.modeling import VDBertForVisualDialog
 from ..model.processor import VDBertProcessor

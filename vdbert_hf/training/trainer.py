@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from datasets import Dataset
+from datasets import Dataset, IterableDataset
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import Trainer
 from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_utils import PredictionOutput, TrainOutput
 
-from ..data.files import FilePath
+from ..common.files import FilePath
 from ..data.rounds import Rounds
+from ..model.card import write_card
 from ..model.modeling import VDBertForVisualDialog
 from ..model.processor import VDBertProcessor
 from ..model.scoring import IGNORED
@@ -25,14 +26,16 @@ from .checkpoints import is_whole, last_whole_checkpoint
 from .collator import UNLABELLED, Batch, RoundCollator
 from .evaluation import compute_metrics
 from .examples import EpochSampler, EvaluationExamples, TrainingExamples
+from .log import TrainingLog
 from .objective import Objective
 from .pictures import RegionSupply
 
 _LABELS = ("gt_index", "relevance", "counts")
+Dialogs = Dataset | IterableDataset
 
 
 class VDBertTrainer(Trainer):
-    """Trains one stage on dialogs from `load_visdial`, or on a `datasets.Dataset` of plain dialogs.
+    """Trains one stage on dialogs from `load_visdial` or `vdbert export`, or on a dataset of plain dialogs.
 
     It needs no collator or metric function. `evaluate()` gives the VisDial metrics, and as its loss the true answer's
     cross-entropy among all options. `predict()` gives scores (rounds, options) in the order of the input.
@@ -55,8 +58,8 @@ class VDBertTrainer(Trainer):
         args: VDBertTrainingArguments | None = None,
         *,
         processing_class: VDBertProcessor,
-        train_dataset: Dataset | None = None,
-        eval_dataset: Dataset | dict[str, Dataset] | None = None,
+        train_dataset: Dialogs | None = None,
+        eval_dataset: Dialogs | dict[str, Dialogs] | None = None,
         regions: FilePath | Sequence[FilePath] | None = None,
         images: FilePath | None = None,
         extractor: str | None = None,
@@ -71,6 +74,8 @@ class VDBertTrainer(Trainer):
         kwargs.setdefault("compute_metrics", compute_metrics)
         super().__init__(model, args, processing_class=processing_class, **kwargs, eval_dataset=eval_dataset)
 
+        self.training_log = TrainingLog(model.config)
+        self.add_callback(self.training_log)
         self.supply = RegionSupply(regions, images, extractor, args.device)
         self.train_dataset: TrainingExamples | None = None
         if train_dataset is not None:
@@ -78,6 +83,7 @@ class VDBertTrainer(Trainer):
             with args.main_process_first(local=True, desc="regions"):
                 source = self.supply.open(rounds.pictures, model, processing_class, adapt=True)
             self.train_dataset = TrainingExamples(rounds, source, args, attention)
+            self.train_dataset.check_questions_fit(processing_class)
             self.objective = Objective(args, model.config)
             self._term_sums = torch.zeros(len(self.objective.weights), device=args.device)
             self._unlogged_steps = 0
@@ -90,32 +96,32 @@ class VDBertTrainer(Trainer):
         """Train the stage. `resume_from_checkpoint=True` goes on from the last checkpoint that was saved whole."""
         if self.train_dataset is None:
             raise ValueError("Training needs a train_dataset.")
+        self.model.check_not_int8("trained")
         if resume_from_checkpoint is True:
             if (resume_from_checkpoint := last_whole_checkpoint(self.args.output_dir)) is None:
                 raise ValueError(f"{self.args.output_dir} holds no whole checkpoint to resume from.")
         elif resume_from_checkpoint and not is_whole(resume_from_checkpoint):
             raise ValueError(f"{resume_from_checkpoint} is not a whole checkpoint.")
 
-        config = self.model.config
         if self.objective.weights.keys() & {"mlm", "generation"}:
             self._start_new_vocabulary_head(self.train_dataset.rounds.answers())
-        if (config.stages or [])[-1:] != [self.args.stage]:
-            config.stages = [*(config.stages or []), self.args.stage]
+        rounds, extractor = self.train_dataset.rounds, self.processing_class.extractor
+        self.training_log.begin(self.args.stage, rounds, extractor, resumes=bool(resume_from_checkpoint))
         if self.eval_dataset is not None:
-            config.check_scoring(self.args.scoring or config.default_scoring)
+            self.model.config.choose_scoring(self.args.scoring)
         return super().train(str(resume_from_checkpoint) if resume_from_checkpoint else None, **kwargs)
 
-    def predict(self, test_dataset: Dataset | Rounds, *args: Any, **kwargs: Any) -> PredictionOutput:
+    def predict(self, test_dataset: Dialogs | Rounds, *args: Any, **kwargs: Any) -> PredictionOutput:
         """The scores of `Rounds(test_dataset)`, minus infinity where a round has fewer options, and any metrics."""
         output = super().predict(test_dataset, *args, **kwargs)
         return output._replace(predictions=np.where(output.label_ids[1] == IGNORED, -np.inf, output.predictions))
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
         return super().get_eval_dataloader(
-            self._held_out(eval_dataset) if isinstance(eval_dataset, Dataset) else eval_dataset
+            self._held_out(eval_dataset) if isinstance(eval_dataset, Dialogs) else eval_dataset
         )
 
-    def get_test_dataloader(self, test_dataset: Dataset | Rounds) -> DataLoader:
+    def get_test_dataloader(self, test_dataset: Dialogs | Rounds) -> DataLoader:
         rounds = test_dataset if isinstance(test_dataset, Rounds) else Rounds(test_dataset)
         return super().get_test_dataloader(self._evaluation_examples(rounds))
 
@@ -143,18 +149,24 @@ class VDBertTrainer(Trainer):
         self, model: nn.Module, inputs: Batch, prediction_loss_only: bool, ignore_keys: Any = None
     ) -> Any:
         inputs = self._prepare_inputs(inputs)
-        scoring = self.args.scoring or self.model.config.default_scoring
-        self.model.config.check_scoring(scoring)
-        scores = model(**_model_inputs(inputs), scoring=scoring).logits
+        scores = model(**_model_inputs(inputs), scoring=self.model.config.choose_scoring(self.args.scoring)).logits
         return None, scores, (inputs["gt_index"], inputs["relevance"])
 
-    def evaluation_loop(self, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any) -> Any:
-        output = super().evaluation_loop(*args, metric_key_prefix=metric_key_prefix, **kwargs)
+    def evaluation_loop(self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any) -> Any:
+        output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **kwargs)
         gt_index, relevance = map(torch.from_numpy, output.label_ids)
         if (labelled := gt_index != UNLABELLED).any():
             losses = true_answer(torch.from_numpy(output.predictions), gt_index.clamp(min=0), relevance != IGNORED)
             output.metrics[f"{metric_key_prefix}_loss"] = losses[labelled].mean().item()
+        if dataloader.dataset.is_held_out:
+            scoring = self.model.config.choose_scoring(self.args.scoring)
+            self.training_log.add_evaluation(dataloader.dataset.rounds, scoring, output.metrics, metric_key_prefix)
         return output
+
+    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
+        """Write the card that saving the model writes too."""
+        if self.is_world_process_zero():
+            write_card(self.args.output_dir, self.model.config)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """Add each term of the loss, unweighted, as `<term>_loss`."""
@@ -183,30 +195,25 @@ class VDBertTrainer(Trainer):
             (folder / TRAINER_STATE_NAME).unlink(missing_ok=True)
         super()._save_checkpoint(model, trial)
 
-    def _save(self, *args: Any, **kwargs: Any) -> None:
-        # The arguments are pickled beside the weights, and a folder that gets shared must not hold the Hub token.
-        token, self.args.hub_token = self.args.hub_token, None
-        try:
-            super()._save(*args, **kwargs)
-        finally:
-            self.args.hub_token = token
-
     def _save_rng_state(self, output_dir: str) -> None:
         super()._save_rng_state(output_dir)
         self.accelerator.wait_for_everyone()  # Every process has saved its part before the state is written.
 
-    def _held_out(self, dialogs: Dataset) -> EvaluationExamples:
+    def _held_out(self, dialogs: Dialogs) -> EvaluationExamples:
         rounds = Rounds(dialogs)
         if self.train_dataset is not None and (shared := self.train_dataset.rounds.shared_dialogs(rounds)):
             raise ValueError(
                 f"{len(shared)} of the evaluation dialogs are among the training dialogs, such as dialog "
                 f"{shared[0] + 1} (image {rounds.pictures[shared[0]][1]}). Evaluate on dialogs that are held out."
             )
-        return self._evaluation_examples(rounds)
+        return self._evaluation_examples(rounds, is_held_out=True)
 
-    def _evaluation_examples(self, rounds: Rounds) -> EvaluationExamples:
+    def _evaluation_examples(self, rounds: Rounds, is_held_out: bool = False) -> EvaluationExamples:
         with self.args.main_process_first(local=True, desc="regions"):
-            return EvaluationExamples(rounds, self.supply.open(rounds.pictures, self.model, self.processing_class))
+            source = self.supply.open(rounds.pictures, self.model, self.processing_class)
+        examples = EvaluationExamples(rounds, source, is_held_out)
+        examples.check_questions_fit(self.processing_class)
+        return examples
 
     @torch.no_grad()
     def _start_new_vocabulary_head(self, answers: list[str]) -> None:

@@ -5,11 +5,23 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ImageId = int | str
 FilePath = str | os.PathLike[str]
 Picture = tuple[str | None, ImageId | None]  # How a dialog names its picture: `image` and `image_id`.
+
+
+class RoundKey(NamedTuple):
+    """`dialog_id` is given only where `image_id` does not tell the dialogs apart."""
+
+    image_id: ImageId | None
+    round_id: int
+    dialog_id: int | None = None
+
+    def __str__(self) -> str:
+        dialog = "" if self.dialog_id is None else f", dialog_id {self.dialog_id}"
+        return f"image {self.image_id}{dialog}, round {self.round_id}"
 
 
 def parse_id(value: object) -> ImageId:
@@ -52,7 +64,7 @@ def located(place: object) -> Iterator[None]:
     """Put `place` before the message of any `ValueError`, so that nested readers name the file and the record."""
     try:
         yield
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"{place}: {error}") from None
 
 

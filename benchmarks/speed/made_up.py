@@ -1,0 +1,61 @@
+"""Inputs of VisDial's shape and size, whose values do not change the work."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from vdbert_hf.regions.hdf5 import write_store
+
+TRAIN = {"dialogs": 123_287, "questions": 376_083, "answers": 337_528}
+VALIDATION = {"dialogs": 2_064, "questions": 45_238, "answers": 34_822}
+
+
+def regions(*pictures: int) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(0)
+    shapes = {"features": (36, 2048), "boxes": (36, 4), "classes": (36,), "scores": (36,)}
+    return {name: rng.random((*pictures, *shape), dtype=np.float32) for name, shape in shapes.items()}
+
+
+def store(path: Path, image_ids: list[int]) -> Path:
+    batch = regions(1)
+    batch["features"] = batch["features"].astype(np.float16)
+    write_store(path, list(map(str, image_ids)), [batch] * len(image_ids), {"name": "made up"})
+    return path
+
+
+def texts(count: int, seed: int = 0) -> list[str]:
+    words = "yes no it is a the can see not there are two white black man small looks like on some".split()  # noqa: SIM905
+    rows = np.random.default_rng(seed).integers(len(words), size=(count, 4)).tolist()
+    return [f"{' '.join(words[word] for word in row)} {number}" for number, row in enumerate(rows)]
+
+
+def official_file(path: Path, dialogs: int, questions: int, answers: int) -> Path:
+    """Ten rounds a dialog, and 100 options a round."""
+    rng = np.random.default_rng(0)
+    tables = json.dumps({"questions": texts(questions), "answers": texts(answers, 1)})
+    with path.open("w") as file:
+        file.write('{"version": "1.0", "split": "train", "data": ' + tables[:-1] + ', "dialogs": [')
+        for image_id in range(dialogs):
+            asked, listed = rng.integers(questions, size=10).tolist(), rng.integers(answers, size=(10, 100)).tolist()
+            rounds = [
+                {"question": question, "answer": options[7], "answer_options": options, "gt_index": 7}
+                for question, options in zip(asked, listed, strict=True)
+            ]
+            dialog = {"image_id": image_id, "caption": "a man on a horse beside a small white house", "dialog": rounds}
+            file.write(", " * bool(image_id) + json.dumps(dialog))
+        file.write("]}}")
+    return path
+
+
+def labels_and_predictions(folder: Path, dialogs: int) -> tuple[Path, Path]:
+    """A dense file and a predictions file for an `official_file`."""
+    rng = np.random.default_rng(0)
+    relevance = rng.choice([0, 0, 0, 0, 0, 0, 0.2, 0.6, 1], size=(dialogs, 100)).tolist()
+    labels = [{"image_id": index, "round_id": 3, "gt_relevance": row} for index, row in enumerate(relevance)]
+    scores = rng.standard_normal((dialogs * 10, 100), dtype=np.float32)
+    rows = enumerate(zip(((-scores).argsort().argsort() + 1).tolist(), scores.tolist(), strict=True))
+    records = [{"image_id": i // 10, "round_id": i % 10 + 1, "ranks": r, "scores": s} for i, (r, s) in rows]
+    (folder / "dense.json").write_text(json.dumps(labels))
+    (folder / "predictions.json").write_text(json.dumps(records))
+    return folder / "dense.json", folder / "predictions.json"

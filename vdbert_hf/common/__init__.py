@@ -1,0 +1,1 @@
+"""What several folders share. It imports none of them."""
