@@ -57,5 +57,6 @@ def __getattr__(name: str) -> Any:
 
 
 # Registering takes seconds, and the `vdbert` program leaves it to those of its commands that load a model.
-if Path(sys.argv[0]).name not in ("vdbert", "vdbert.exe") and sys.orig_argv[1:3] != ["-m", __name__]:
+_PROGRAM = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else Path(sys.argv[0]).name
+if _PROGRAM not in ("vdbert", "vdbert.exe", __name__):
     import_module(".registration", __name__)

@@ -72,6 +72,9 @@ class VisualDialogPipeline(Pipeline):
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
 
+    def _upload_modified_files(self, *args: Any, **kwargs: Any) -> Any:
+        return self.model._upload_modified_files(*args, **kwargs)  # The model adds its card.
+
     def _sanitize_parameters(
         self,
         top_k: int | None = None,

@@ -3,24 +3,26 @@
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
-
-from vdbert_hf.regions.hdf5 import write_store
 
 TRAIN = {"dialogs": 123_287, "questions": 376_083, "answers": 337_528}
 VALIDATION = {"dialogs": 2_064, "questions": 45_238, "answers": 34_822}
 
 
-def regions(*pictures: int) -> dict[str, np.ndarray]:
+def regions() -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
     shapes = {"features": (36, 2048), "boxes": (36, 4), "classes": (36,), "scores": (36,)}
-    return {name: rng.random((*pictures, *shape), dtype=np.float32) for name, shape in shapes.items()}
+    return {name: rng.random(shape, dtype=np.float32) for name, shape in shapes.items()}
 
 
 def store(path: Path, image_ids: list[int]) -> Path:
-    batch = regions(1)
-    batch["features"] = batch["features"].astype(np.float16)
-    write_store(path, list(map(str, image_ids)), [batch] * len(image_ids), {"name": "made up"})
+    picture = regions()
+    picture["features"] = picture["features"].astype(np.float16)
+    with h5py.File(path, "w") as file:
+        file["image_ids"] = image_ids
+        for name, array in picture.items():
+            file[name] = np.broadcast_to(array, (len(image_ids), *array.shape))
     return path
 
 
@@ -48,14 +50,16 @@ def official_file(path: Path, dialogs: int, questions: int, answers: int) -> Pat
     return path
 
 
-def labels_and_predictions(folder: Path, dialogs: int) -> tuple[Path, Path]:
-    """A dense file and a predictions file for an `official_file`."""
+def labels_and_predictions(folder: Path, dialogs: int) -> list[Path]:
+    """A dense file, a predictions file and a submission for an `official_file`."""
     rng = np.random.default_rng(0)
     relevance = rng.choice([0, 0, 0, 0, 0, 0, 0.2, 0.6, 1], size=(dialogs, 100)).tolist()
     labels = [{"image_id": index, "round_id": 3, "gt_relevance": row} for index, row in enumerate(relevance)]
     scores = rng.standard_normal((dialogs * 10, 100), dtype=np.float32)
     rows = enumerate(zip(((-scores).argsort().argsort() + 1).tolist(), scores.tolist(), strict=True))
     records = [{"image_id": i // 10, "round_id": i % 10 + 1, "ranks": r, "scores": s} for i, (r, s) in rows]
-    (folder / "dense.json").write_text(json.dumps(labels))
-    (folder / "predictions.json").write_text(json.dumps(records))
-    return folder / "dense.json", folder / "predictions.json"
+    submission = [{name: value for name, value in record.items() if name != "scores"} for record in records]
+    files = {"dense.json": labels, "predictions.json": records, "submission.json": submission}
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return [folder / name for name in files]

@@ -85,7 +85,7 @@ def test_the_loss_is_the_papers(make, attention, settings):
 
 @pytest.mark.parametrize("loss", DENSE_LOSSES)
 def test_each_dense_loss_raises_ndcg_on_its_own_labels(make, world, loss):
-    trainer = make(stage="dense", dense_loss=loss, max_steps=30, per_device_train_batch_size=16)
+    trainer = make(stage="dense", dense_loss=loss, max_steps=100, learning_rate=3e-3, per_device_train_batch_size=16)
     dialogs = load_visdial(world / "train.jsonl")
     before = trainer.predict(dialogs).metrics["test_ndcg"]
     trainer.train()

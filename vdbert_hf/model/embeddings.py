@@ -69,6 +69,7 @@ class VDBertEmbeddings(nn.Module):
         self.LayerNorm = nn.LayerNorm(config.hidden_size, eps=config.layer_norm_eps)
         self.dropout = nn.Dropout(config.hidden_dropout_prob)
 
+    @torch.compiler.disable
     def embed_regions(
         self, input_ids: Tensor, features: Tensor | None, geometry: Tensor | None, mask: Tensor | None
     ) -> EmbeddedRegions:
@@ -90,6 +91,7 @@ class VDBertEmbeddings(nn.Module):
             embeddings = self.regions(features[mask.bool()].to(dtype), geometry[mask.bool()].to(dtype))
         return EmbeddedRegions(embeddings, counts.cumsum(0) - counts, counts)
 
+    @torch.compiler.disable  # Its checks and shapes depend on values.
     def forward(self, token_ids: Tensor, positions: Tensor, regions: EmbeddedRegions) -> Tensor:
         """Embed packed tokens. `regions` has an entry for each token, that of its round."""
         if (longest := int(positions.max()) + 1) > self.config.max_position_embeddings:

@@ -59,16 +59,21 @@ class Probes:
         seen = answer[: max(offset + 1, 0)] if seq2seq else answer
         return self._indices.setdefault(Probe(round_index, seen, offset, seq2seq), len(self._indices))
 
+    @torch.compiler.disable(recursive=False)
     def read(self, encoder: VDBertModel, contexts: Contexts) -> Tensor:
         """The final state of each probe, as (probes, hidden)."""
-        lengths = contexts.mask.sum(1).tolist()
+        passes, places = self._plan(encoder, contexts)
+        states = [encoder.encode(*_lay_out(contexts, rows)).last_hidden_state for rows in passes]
+        return torch.cat(states).index_select(0, places)
+
+    @torch.compiler.disable
+    def _plan(self, encoder: VDBertModel, contexts: Contexts) -> tuple[list[list[_Row]], Tensor]:
+        """The rows of each pass, and each probe's place among the states that the passes give."""
+        lengths, device = contexts.mask.sum(1).tolist(), contexts.mask.device
         rows = self._rows(encoder.config.max_tree_nodes)
         sized = sorted(((lengths[row.round_index] + len(row.nodes.tokens), row) for row in rows), key=lambda x: x[0])
-        states, order = [], []
-        for batch in _passes(sized, _token_budget(encoder, contexts.mask.device)):
-            states.append(_encode_rows(encoder, contexts, batch))
-            order += [index for row in batch for index, _ in row.reads]
-        return torch.cat(states).index_select(0, torch.tensor(order, device=states[0].device).argsort())
+        order = torch.tensor([index for _, row in sized for index, _ in row.reads], device=device)
+        return list(_passes(sized, _token_budget(encoder, device))), order.argsort()
 
     def _rows(self, max_nodes: int) -> Iterator[_Row]:
         grouped: dict[tuple[int, bool], dict[Answer, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
@@ -103,8 +108,9 @@ def _passes(sized_rows: list[tuple[int, _Row]], budget: float) -> Iterator[list[
     yield batch
 
 
-def _encode_rows(encoder: VDBertModel, contexts: Contexts, rows: list[_Row]) -> Tensor:
-    """The states that `rows` read, in their order."""
+@torch.compiler.disable
+def _lay_out(contexts: Contexts, rows: list[_Row]) -> tuple[Tensor, Tensor, Audience, EmbeddedRegions, Tensor]:
+    """The arguments with which `VDBertModel.encode` gives the states that `rows` read, in their order."""
     width = contexts.input_ids.shape[1]
     table = np.zeros((4, len(rows), max(len(row.nodes.tokens) for row in rows)), dtype=np.int64)
     wanted = np.zeros((len(rows), width + table.shape[2]), dtype=bool)
@@ -117,13 +123,13 @@ def _encode_rows(encoder: VDBertModel, contexts: Contexts, rows: list[_Row]) -> 
     rounds = torch.tensor([row.round_index for row in rows], device=device)
     mask = contexts.mask[rounds]
     context = sequence_audience(mask)
-    return encoder.encode(
-        token_ids=torch.cat([contexts.input_ids[rounds], tokens], dim=1),
-        positions=torch.cat([mask.cumsum(1) - 1, mask.sum(1, keepdim=True) + depths], dim=1),
-        audience=Audience(
+    return (
+        torch.cat([contexts.input_ids[rounds], tokens], dim=1),
+        torch.cat([mask.cumsum(1) - 1, mask.sum(1, keepdim=True) + depths], dim=1),
+        Audience(
             first=torch.cat([context.first, first + width], dim=1),
             stop=torch.cat([context.stop, (stop + width) * (stop > 0)], dim=1),
         ),
-        regions=contexts.regions.of(rounds),
-        wanted=torch.from_numpy(wanted).to(device),
-    ).last_hidden_state
+        contexts.regions.of(rounds),
+        torch.from_numpy(wanted).to(device),
+    )

@@ -33,14 +33,25 @@ class Scorer:
         self, option_ids: Tensor | None, scoring: Scoring, answer_ids: Tensor | None, mlm_labels: Tensor | None
     ) -> list[Tensor | None]:
         """The options' scores, and the log-probabilities of the answers and of the hidden tokens, where given."""
+        readouts = self._ask(option_ids, scoring, answer_ids, mlm_labels)
+        return self._read_out(readouts, self.probes.read(self.encoder, self.contexts))
+
+    # Python's bookkeeping differs for every batch, so `torch.compile` is kept to the encoder between these two.
+    @torch.compiler.disable
+    def _ask(
+        self, option_ids: Tensor | None, scoring: Scoring, answer_ids: Tensor | None, mlm_labels: Tensor | None
+    ) -> list[Readout | None]:
         scores = answers = hidden = None
         if option_ids is not None:
             scores = self._nsp(option_ids) if scoring == "nsp" else self._likelihood(option_ids, scoring)
             hidden = None if mlm_labels is None else self._hidden_tokens(option_ids[:, 0], mlm_labels)
         if answer_ids is not None:
             answers = self._answer_tokens(answer_ids, self._real(answer_ids))
-        states = self.probes.read(self.encoder, self.contexts)
-        return [readout(states) if readout else None for readout in (scores, answers, hidden)]
+        return [scores, answers, hidden]
+
+    @torch.compiler.disable
+    def _read_out(self, readouts: list[Readout | None], states: Tensor) -> list[Tensor | None]:
+        return [readout(states) if readout else None for readout in readouts]
 
     def _nsp(self, option_ids: Tensor) -> Readout:
         present = self._real(option_ids[..., 0])

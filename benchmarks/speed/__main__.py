@@ -1,0 +1,58 @@
+"""Time every job beside its baseline, in one run, and print the tables of docs/performance.md.
+
+    python -m benchmarks.speed val.json [PART ...]
+
+It needs the `benchmarks` extra, 16 GB of memory and 3 GB of temporary files.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+from datasets import disable_progress_bars
+from transformers.utils import logging
+
+from . import files, inference, ranking, training
+from .bench import Bench
+
+PARTS = {
+    "ranking": ranking.hundred_options,
+    "small": ranking.small_cases,
+    "interfaces": inference.interfaces,
+    "generation": inference.generation,
+    "steps": training.steps,
+    "dense": training.dense_steps,
+    "loading": files.loading,
+    "evaluation": files.evaluation,
+    "scaling": files.scaling,
+    "start_up": files.start_up,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dialogs", type=Path, help="a VisDial file with 100 options a round")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"by default all of: {' '.join(PARTS)}")
+    parser.add_argument("--bert", default="google-bert/bert-base-uncased")
+    parser.add_argument("--small_bert", default="sentence-transformers/all-MiniLM-L6-v2")
+    parser.add_argument("--rounds", type=int, default=10, help="how many rounds are ranked")
+    parser.add_argument("--repeats", type=int, default=3, help="how often longer jobs are run")
+    parser.add_argument("--scale", type=float, default=1, help="the size of made-up files, as a share of VisDial's")
+    parser.add_argument("--seed", type=int, default=0, help="draws the rounds")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    disable_progress_bars()
+
+    print(f"{args.bert}, {torch.get_num_threads()} CPU threads, torch {torch.__version__}")
+    for name in args.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            header, *rows = PARTS[name](Bench(args, Path(folder)))
+        lines = (f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+        print(f"\n## {name}\n", *lines, sep="\n", flush=True)
+
+
+main()

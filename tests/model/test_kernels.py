@@ -1,0 +1,100 @@
+"""The ways of computing faster: fused kernels, int8 and compilation."""
+
+import copy
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoModelForPreTraining, pipeline
+from transformers.activations import ACT2FN
+
+from vdbert_hf import VDBertForVisualDialog
+from vdbert_hf.model import packing
+from vdbert_hf.model.int8 import Int8Linear
+from vdbert_hf.model.linear import Linear, activated
+
+from .. import tiny
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
+@pytest.mark.parametrize("name", ["gelu", "gelu_new", "relu"])
+@torch.no_grad()
+def test_a_fused_activation_follows_its_weights_and_its_hooks(name, dtype, tolerance):
+    torch.manual_seed(0)
+    layer, activation, inputs = Linear(512, 1024, dtype=dtype), ACT2FN[name], torch.randn(40, 512, dtype=dtype)
+    for _ in range(2):
+        expected = activation(nn.functional.linear(inputs, layer.weight, layer.bias))
+        assert_close(activated(layer, activation, inputs), expected, atol=tolerance, rtol=tolerance)
+        layer.weight.data.mul_(-2)
+    layer.register_forward_hook(lambda module, inputs, output: output * 0)
+    assert not activated(layer, activation, inputs).any()
+
+
+def test_int8_products_are_near_whatever_the_size_of_a_row():
+    torch.manual_seed(0)
+    layer, inputs = nn.Linear(64, 24), torch.randn(5, 64) * torch.tensor([[0], [1e-3], [1], [10], [1e4]])
+    exact, quantized = layer(inputs), Int8Linear(layer)
+    assert ((quantized(inputs) - exact).norm(dim=1) <= 0.02 * (exact - layer.bias).norm(dim=1)).all()
+    assert quantized(inputs[2:3]).equal(quantized(inputs)[2:3])
+
+
+def test_int8_is_a_dtype_of_every_way_of_loading(vdbert, talker, tmp_path):
+    request = {"image": talker / "images/0.png", "question": "is it", "candidates": ["yes", "no", "a red cat"]}
+    exact, quick = (pipeline("visual-dialog", model=str(talker), dtype=d, device="cpu") for d in ("float32", "int8"))
+    models = [kind.from_pretrained(talker, dtype="int8") for kind in (VDBertForVisualDialog, AutoModelForPreTraining)]
+    for model in (quick.model, *models):
+        assert model.bert.encoder["layer"][0].output.dense.weight.dtype == torch.int8
+    expected, got = ({answer["answer"]: answer["score"] for answer in pipe(request)} for pipe in (exact, quick))
+    assert got == pytest.approx(expected, abs=0.03)
+    assert quick(request | {"candidates": None}, max_new_tokens=2)[0]["answer"]
+    files = ["--dialogs", talker / "scenes.jsonl", "--output", tmp_path / "ranks.json"]
+    assert "Wrote" in vdbert("predict", "--model", talker, "--dtype", "int8", *files)
+
+
+def test_an_int8_model_is_neither_saved_nor_trained(bert, world, tmp_path):
+    model = tiny.load(bert)[0].quantize()
+    with pytest.raises(ValueError, match="int8 model cannot be saved"):
+        model.save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="int8 model cannot be trained"):
+        tiny.trainer(bert, world, tmp_path, model=model).train()
+
+
+@pytest.mark.parametrize("attention", tiny.ATTENTIONS)
+def test_a_compiled_model_agrees_and_new_shapes_do_not_compile_it_again(bert, attention):
+    model, processor = tiny.load(bert, attention)
+    graphs = []
+    torch.compiler.reset()
+    compiled = torch.compile(copy.deepcopy(model), backend=lambda graph, _: graphs.append(graph) or graph, dynamic=True)
+    counts = []
+    for seed in range(12):
+        requests = [tiny.request(seed + row, options=3 + seed) | {"regions": tiny.regions(2)} for row in range(2)]
+        inputs = tiny.encode(processor, requests)
+        assert_close(compiled(**inputs).logits, model(**inputs).logits, atol=1e-4, rtol=1e-4)
+        counts.append(len(graphs))
+    assert any("gelu" in graph.code for graph in graphs)
+    assert counts[-1] == counts[3]
+
+
+def test_the_layers_never_wait_for_an_accelerator(bert, monkeypatch):
+    monkeypatch.setattr(packing, "_DEVICES_WITH_SPANS", ())
+    operations = set()
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            operations.add(function)
+            return function(*args, **kwargs or {})
+
+    def recorded(forward, *args, **kwargs):
+        with Recorder():
+            return forward(*args, **kwargs)
+
+    model, processor = tiny.load(bert, "seq2seq")
+    for layer in model.bert.encoder["layer"]:
+        layer.forward = partial(recorded, layer.forward)
+    model(**tiny.encode(processor, [tiny.request(seed) for seed in range(3)]))
+    reading_values = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+    assert torch.ops.aten.index_select.default in operations
+    assert not [function for function in operations if reading_values & set(function.tags)]
