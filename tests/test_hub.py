@@ -53,6 +53,7 @@ results = []
 for expected, name, where in places:
     for kinds in ((VDBertForVisualDialog, VDBertProcessor), (AutoModelForPreTraining, AutoProcessor)):
         results.append((expected, scored(*(kind.from_pretrained(name, **where) for kind in kinds))))
+    where = {"model_kwargs": where} if "subfolder" in where else where
     results.append((expected, ranked(pipeline("visual-dialog", model=name, **where))))
 print(json.dumps(results))
 """

@@ -82,6 +82,8 @@ class VisualDialogPipeline(Pipeline):
         generate_kwargs: dict[str, Any] | None = None,
         **generation: Any,
     ) -> tuple[dict, dict, dict]:
+        if "subfolder" in generation:
+            raise ValueError('transformers reads a subfolder only from model_kwargs={"subfolder": ...}.')
         if unknown := generation.keys() - vars(self.model.generation_config).keys() - {"streamer"}:
             raise ValueError(f"The pipeline takes no {min(unknown)}; a request has {', '.join(_FIELDS)}.")
         if top_k is not None and top_k < 1:

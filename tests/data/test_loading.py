@@ -74,6 +74,15 @@ def test_files_as_people_save_them(tmp_path, text):
     assert load_visdial(tmp_path / "saved")[:] == load_visdial(tiny.write_lines(tmp_path / "clean", DIALOGS))[:]
 
 
+def test_capitals_spaces_and_numbers_give_the_scores_of_the_clean_file(vdbert, talker, tmp_path):
+    clean = {"question": "is it red", "answer": "2", "answer_options": ["a cat", "2"]}
+    typed = {"question": " Is  it RED ? ", "answer": 2, "answer_options": [" A Cat", 2.0]}
+    for name, turn in (("clean", clean), ("typed", typed)):
+        dialogs = tiny.write_lines(tmp_path / name, [{"image": str(talker / "images/0.png"), "dialog": [turn]}])
+        vdbert("predict", "--model", talker, "--dialogs", dialogs, "--output", tmp_path / f"{name}.json")
+    assert (tmp_path / "typed.json").read_text() == (tmp_path / "clean.json").read_text()
+
+
 def test_pairs_numbers_and_missing_keys(tmp_path):
     path = tiny.write_lines(tmp_path / "d", [{"image": "a/cat.png", "caption": None, "dialog": [["how many", 2]]}])
     [round] = Rounds(load_visdial(path))

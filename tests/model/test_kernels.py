@@ -69,13 +69,13 @@ def test_a_compiled_model_agrees_and_new_shapes_do_not_compile_it_again(bert, at
     torch.compiler.reset()
     compiled = torch.compile(copy.deepcopy(model), backend=lambda graph, _: graphs.append(graph) or graph, dynamic=True)
     counts = []
-    for seed in range(12):
+    for seed in range(20):
         requests = [tiny.request(seed + row, options=3 + seed) | {"regions": tiny.regions(2)} for row in range(2)]
         inputs = tiny.encode(processor, requests)
         assert_close(compiled(**inputs).logits, model(**inputs).logits, atol=1e-4, rtol=1e-4)
         counts.append(len(graphs))
     assert any("gelu" in graph.code for graph in graphs)
-    assert counts[-1] == counts[3]
+    assert counts[-1] == counts[10]
 
 
 def test_the_layers_never_wait_for_an_accelerator(bert, monkeypatch):

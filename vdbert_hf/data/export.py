@@ -10,7 +10,7 @@ from huggingface_hub import DatasetCardData
 
 from ..common.files import FilePath
 from .builder import tabulate
-from .parsing import DialogParser
+from .parsing import DialogParser, Record
 
 _CARD = """---
 {metadata}
@@ -41,7 +41,8 @@ def export_parquet(splits: Mapping[str, tuple[FilePath, FilePath | None]], folde
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise ValueError(f"{folder} is not an empty folder. Choose another.")
     # `load_dataset` gives all splits the first one's labels, so all must index one table of options.
-    parser, dialogs, places = DialogParser(), [], {}
+    parser, places = DialogParser(), {}
+    dialogs: list[Record] = []
     for split, (path, dense) in splits.items():
         parser.read(path, dense)
         for dialog in parser.dialogs:

@@ -1,5 +1,6 @@
 """VisDial's official JSON, plain dialogs and dense labels, checked and brought into one form."""
 
+import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
@@ -154,7 +155,7 @@ def normal_form(text: str) -> str:
     >>> normal_form(" Is it  RED ?")
     'is it red'
     """
-    return " ".join(text.lower().split()).rstrip("? ")
+    return " ".join(unicodedata.normalize("NFC", text).lower().split()).rstrip("? ")
 
 
 def _text(value: object) -> str:

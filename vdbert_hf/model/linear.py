@@ -55,7 +55,7 @@ class Linear(nn.Linear):
             and len(inputs) > 1
             and max(len(inputs), _MIN_ROWS) * self.weight.numel() >= _MIN_WORK
             and type(self.weight) is nn.Parameter
-            and torch.backends.mkldnn.enabled
+            and bool(torch.backends.mkldnn.enabled)
             and not torch.is_autocast_enabled("cpu")
         )
 

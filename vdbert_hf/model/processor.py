@@ -158,8 +158,10 @@ class VDBertProcessor(Installed, ProcessorMixin):
         for text in texts:
             _check_text(text)
         distinct = list(dict.fromkeys(texts))
+        # An accent may be saved with its letter or after it, and a cased vocabulary knows only the first way.
+        composed = [unicodedata.normalize("NFC", text) for text in distinct]
         encoded = self.tokenizer(
-            [text.lower() for text in distinct] if self.lower_case else distinct,
+            [text.lower() for text in composed] if self.lower_case else composed,
             add_special_tokens=False,
             return_attention_mask=False,
             return_token_type_ids=False,

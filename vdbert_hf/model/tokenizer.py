@@ -9,6 +9,8 @@ from transformers import BertTokenizer, PreTrainedConfig
 
 from .sharing import STUB, Installed, write_stub
 
+_UNSPACED = r"[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"  # Chinese and Japanese, with their punctuation.
+
 
 class VDBertTokenizer(Installed, BertTokenizer):
     """Adds [EOT], which ends a round, and [PRED], which ends the context.
@@ -64,6 +66,7 @@ class VDBertTokenizer(Installed, BertTokenizer):
         return sorted({*self.all_special_ids, *unused})
 
     def decode_answer(self, token_ids: list[int]) -> str:
-        """Decode without special tokens, and close the gaps that WordPiece leaves in "can't" and "t-shirt"."""
+        """Decode without special tokens, and close the gaps that WordPiece leaves in "can't", "t-shirt" and Chinese."""
         text = self.decode(token_ids, skip_special_tokens=True).removeprefix("##")
+        text = re.sub(f"(?<={_UNSPACED}) (?={_UNSPACED})", "", text)
         return re.sub(r"(?<=\w) ?(['\-/]) ?(?=\w)", r"\1", text)

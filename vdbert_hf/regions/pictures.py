@@ -15,18 +15,20 @@ SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", 
 
 def open_picture(picture: FilePath | Image.Image) -> Image.Image:
     """A picture as a viewer shows it: upright, in 8-bit RGB, with white behind what is transparent."""
-    if not isinstance(picture, Image.Image):
+    if isinstance(picture, Image.Image):
+        picture = ImageOps.exif_transpose(picture)
+    else:
         try:
             with Image.open(picture) as opened:
-                return open_picture(opened)
+                ImageOps.exif_transpose(opened, in_place=True)  # This decodes it.
         except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise ValueError(f"Cannot read the picture {picture}: {error}") from None
-    picture = ImageOps.exif_transpose(picture)
+        picture = opened
     if picture.mode.startswith("I;16"):
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    return picture.convert("RGB")
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 def list_pictures(folder: FilePath) -> list[Path]:

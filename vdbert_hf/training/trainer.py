@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -31,7 +31,7 @@ from .objective import Objective
 from .pictures import RegionSupply
 
 _LABELS = ("gt_index", "relevance", "counts")
-Dialogs = Dataset | IterableDataset
+Dialogs: TypeAlias = Dataset | IterableDataset
 
 
 class VDBertTrainer(Trainer):
