@@ -21,6 +21,7 @@ from vdbert_hf.results import match_labels
 
 RECIPE = Path(__file__).parents[1] / "examples/recipes/cpu_text_only.yaml"
 SECONDS, FOLDS, EPOCHS = 150, 3, 3
+SHORT = "--per_device_train_batch_size 16 --learning_rate 1.5e-4 --warmup_steps 0.1"
 SHORT_RUNS = {
     "seq2seq": "",
     "bidirectional": "--ranking_attention bidirectional --num_wrong_options 1",
@@ -75,7 +76,7 @@ class Experiments:
     def train_for(self, seconds: float, folder: Path, flags: str) -> None:
         """Train for as many steps as a trial says will take `seconds`."""
         if not (folder / "config.json").exists():
-            flags = f"--per_device_train_batch_size 16 --warmup_steps 0.1 --save_strategy no {flags}"
+            flags = f"{SHORT} --save_strategy no {flags}"
             with tempfile.TemporaryDirectory() as trial:
                 self.train(Path(trial, "warm"), f"{flags} --max_steps 1")
                 rate = self.train(Path(trial, "timed"), f"{flags} --max_steps 30")["train_steps_per_second"]
@@ -100,7 +101,7 @@ class Experiments:
         subset, folder = self.runs / "subset.jsonl", self.runs / "epochs"
         subset.write_text("\n".join((self.data / "train.jsonl").read_text().splitlines()[:160]))
         flags = f"--num_train_epochs {EPOCHS} --max_steps -1 --save_strategy epoch --save_total_limit {EPOCHS}"
-        self.train(folder, f"--dialogs '{subset}' --per_device_train_batch_size 16 --warmup_steps 0.1 {flags}")
+        self.train(folder, f"--dialogs '{subset}' {SHORT} {flags}")
         checkpoints = sorted(folder.glob("checkpoint-*"), key=lambda path: int(path.name.split("-")[1]))
         for epoch, checkpoint in enumerate(checkpoints, 1):
             self.predict(f"epoch_{epoch}", checkpoint)

@@ -45,7 +45,8 @@ def main() -> None:
 
     train = write_dialogs(args.photos / "train.jsonl", args.runs / "train.jsonl", options=None)
     model = args.runs / "model"
-    settings = ["--max_steps", 400, "--per_device_train_batch_size", 16, "--num_wrong_options", 7, *training_flags]
+    settings = ["--max_steps", 400, "--per_device_train_batch_size", 16, "--num_wrong_options", 7]
+    settings += ["--learning_rate", 1.5e-4, *training_flags]
     vdbert("train", "--config", RECIPE, "--dialogs", train, "--regions", store, "--output_dir", model, *settings)
     for name in ("val", "shuffled"):
         dialogs = write_dialogs(args.photos / "val.jsonl", args.runs / f"{name}.jsonl", 100, shuffled=name != "val")

@@ -9,6 +9,7 @@ import pytest
 from huggingface_hub import ModelCard
 
 from . import hub
+from .manual import blocks
 
 TOKEN = "hf_made_up_for_this_test"
 PRELUDE = """
@@ -122,3 +123,9 @@ def test_a_repository_has_its_card_and_not_the_token(server, pushed, name):
     assert "| joint | `train.jsonl` |" in card.text
     assert "| `val.jsonl` |" in card.text
     assert not any(TOKEN.encode() in content for content in files.values())
+
+
+def test_the_manuals_example(server, talker, tmp_path):
+    (tmp_path / "demo").symlink_to(talker)
+    [code] = [code for _, code in blocks("docs/sharing.md") if "push_to_hub" in code]
+    assert python(server, tmp_path, code + "print(json.dumps(pipe.model.name_or_path))") == "my-team/vdbert"

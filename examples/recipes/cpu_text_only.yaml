@@ -7,9 +7,9 @@ ranking_attention: seq2seq
 # Short contexts and few wrong options buy more rounds, which were worth more in short trials.
 max_context_length: 64
 num_wrong_options: 7
-max_steps: 4000
+max_steps: 5000
 per_device_train_batch_size: 32
-learning_rate: 1.5e-4
+learning_rate: 2.0e-4
 warmup_steps: 0.05
 dropout: 0
 bf16: true

@@ -14,6 +14,7 @@ from .. import tiny
 RECIPES = Path(__file__).parents[2] / "examples/recipes"
 CHAINS = [
     ["cpu_text_only.yaml"],
+    ["cpu_photos.yaml"],
     ["fast_gpu/joint.yaml", "fast_gpu/dense.yaml"],
     [f"paper_v1.0/{stage}.yaml" for stage in ("pretrain", "discriminative", "generative", "dense")],
     [f"paper_v0.9/{stage}.yaml" for stage in ("pretrain", "discriminative", "generative")],
@@ -54,6 +55,7 @@ def test_recipes_run_each_from_the_checkpoint_that_it_names(vdbert, bert, world,
         flags = ["--max_steps", 1, "--dataloader_num_workers", 0, *(["--model", bert] if name == chain[0] else [])]
         if "dialogs" not in recipe:
             flags += ["--dialogs", world / "train.jsonl", "--output_dir", "out"]
+            flags += [] if recipe.get("no_image") else ["--regions", world / "regions.h5"]
         vdbert("train", "--config", RECIPES / name, *flags)
         folder = Path(recipe.get("output_dir", "out"))
         earlier = [] if name == chain[0] else VDBertConfig.from_pretrained(recipe["model"]).stages
