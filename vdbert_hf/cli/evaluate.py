@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from ..common.files import located
+from ..common.files import located, without_cycle_collection
 from ..data.builder import load_visdial
 from ..data.rounds import Rounds
 from ..ranking.metrics import METRICS, report
@@ -21,6 +21,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
+@without_cycle_collection()
 def run(args: argparse.Namespace) -> str:
     predictions = read_predictions(args.predictions)
     rounds = Rounds(load_visdial(args.dialogs, args.dense))

@@ -10,7 +10,7 @@ import datasets
 import pyarrow as pa
 from datasets import ClassLabel, Dataset, Features, IterableDataset, List, Value
 
-from ..common.files import FilePath, stamp
+from ..common.files import FilePath, stamp, without_cycle_collection
 from .image_column import with_picture_paths
 from .parsing import DialogParser, Record
 
@@ -51,6 +51,7 @@ class VisDial(datasets.GeneratorBasedBuilder):
         yield from enumerate(kwargs["rows"])
 
 
+@without_cycle_collection()
 def load_visdial(dialogs: FilePath, dense: FilePath | None = None, cache_dir: str | None = None) -> Dataset:
     """Load VisDial's official JSON or plain JSON Lines, with the relevance of a `dense` file.
 
@@ -69,7 +70,7 @@ def load_visdial(dialogs: FilePath, dense: FilePath | None = None, cache_dir: st
 
 def option_texts(dialogs: Dataset) -> list[str]:
     """The strings that `answer_options` index."""
-    return dialogs.features["dialog"].feature["answer_options"].feature.names
+    return _features(dialogs)["dialog"].feature["answer_options"].feature.names
 
 
 def source_files(dialogs: Dataset) -> list[str]:
@@ -85,7 +86,7 @@ def as_visdial(dialogs: Dataset | IterableDataset) -> Dataset:
         dialogs = Dataset(table, dialogs.info, fingerprint=uuid4().hex)
     if not isinstance(dialogs, Dataset):
         raise TypeError(f"Expected a datasets.Dataset, such as load_visdial returns; got {type(dialogs).__name__}.")
-    turn = getattr(dialogs.features.get("dialog"), "feature", None)
+    turn = getattr(_features(dialogs).get("dialog"), "feature", None)
     if isinstance(turn, dict) and isinstance(getattr(turn.get("answer_options"), "feature", None), ClassLabel):
         return dialogs
     parser = DialogParser()
@@ -93,6 +94,10 @@ def as_visdial(dialogs: Dataset | IterableDataset) -> Dataset:
     converted = Dataset.from_list(*tabulate(parser.dialogs, parser.answers))
     converted.info.download_checksums = dialogs.info.download_checksums
     return converted
+
+
+def _features(dialogs: Dataset) -> Features:
+    return dialogs.info.features or Features()  # `dialogs.features` would copy every option's text.
 
 
 def tabulate(dialogs: list[Record], answers: list[str]) -> tuple[list[Record], Features]:
