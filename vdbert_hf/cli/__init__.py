@@ -38,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             result = command.run(options) or ()
             for line in [result] if isinstance(result, str) else result:
                 print(line, file=stdout, flush=True)
+    except BrokenPipeError:  # Whoever was reading, such as `head`, has had enough.
+        return 1
     except (ValueError, OSError) as error:
         print(f"vdbert {args.command}: {error}", file=sys.stderr)
         return 1
