@@ -63,8 +63,8 @@ def test_an_int8_model_is_neither_saved_nor_trained(bert, world, tmp_path):
 
 
 @pytest.mark.parametrize("attention", tiny.ATTENTIONS)
-def test_a_compiled_model_agrees_and_stays_compiled_over_many_shapes(bert, attention, monkeypatch):
-    monkeypatch.setattr(torch._dynamo.config, "fail_on_recompile_limit_hit", True)
+@torch._dynamo.config.patch(fail_on_recompile_limit_hit=True)
+def test_a_compiled_model_agrees_and_stays_compiled_over_many_shapes(bert, attention):
     model, processor = tiny.load(bert, attention)
     graphs = []
     torch.compiler.reset()
