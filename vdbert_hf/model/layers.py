@@ -43,11 +43,21 @@ class SelfAttention(nn.Module):
         fused_is_slow = HAS_BFLOAT16 and key.is_cpu and key.dtype == torch.bfloat16
         implementation = "eager" if weights or fused_is_slow else self.config._attn_implementation
         attend = ALL_ATTENTION_FUNCTIONS.get_interface(implementation, eager_attention_forward)
+        if fused_is_slow and not (weights or self.training):
+            attend = _attend_with_float32_softmax
         dropout = self.config.attention_probs_dropout_prob if self.training else 0.0
         results = [
             attend(self, *block, dropout=dropout) for block in zip(queries, keys, values, plan.masks, strict=True)
         ]
         return plan.queries.join([output for output, _ in results]), results[0][1] if weights else None
+
+
+def _attend_with_float32_softmax(
+    _: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float
+) -> tuple[Tensor, None]:
+    """For inference in bfloat16. A CPU's softmax is quicker in float32, and one addition also scales and converts."""
+    scores = torch.add(mask.float(), query @ key.mT, alpha=query.shape[-1] ** -0.5)
+    return (scores.softmax(-1).to(value.dtype) @ value).transpose(1, 2), None
 
 
 class Residual(nn.Module):
