@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed val.json [PART ...]
 
-It needs the `benchmarks` extra, 16 GB of memory and 3 GB of temporary files.
+It needs the `benchmarks` extra, about 20 GB of memory and 3 GB of temporary files.
 """
 
 import argparse
