@@ -14,6 +14,7 @@ from transformers.activations import ACT2FN
 from vdbert_hf import VDBertForVisualDialog
 from vdbert_hf.model import packing
 from vdbert_hf.model.int8 import Int8Linear
+from vdbert_hf.model.layers import _attend_with_float32_softmax
 from vdbert_hf.model.linear import Linear, activated
 
 from .. import tiny
@@ -31,6 +32,15 @@ def test_a_fused_activation_follows_its_weights_and_its_hooks(name, dtype, toler
         layer.weight.data.mul_(-2)
     layer.register_forward_hook(lambda module, inputs, output: output * 0)
     assert not activated(layer, activation, inputs).any()
+
+
+def test_attention_for_bfloat16_inference_equals_torchs():
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(2, 3, length, 16).bfloat16() for length in (5, 7, 7))
+    mask = (torch.arange(7) > torch.arange(5)[:, None]).bfloat16()[None, None] * torch.finfo(torch.bfloat16).min
+    expected = nn.functional.scaled_dot_product_attention(query.float(), key.float(), value.float(), mask.float())
+    output, _ = _attend_with_float32_softmax(None, query, key, value, mask, dropout=0.0)
+    assert_close(output.float(), expected.transpose(1, 2), atol=0.03, rtol=0)
 
 
 def test_int8_products_are_near_whatever_the_size_of_a_row():
