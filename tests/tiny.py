@@ -117,3 +117,11 @@ def trainer(bert, world, output_dir, attention="seq2seq", model=None, callbacks=
         regions=world / "regions.h5",
         callbacks=callbacks,
     )
+
+
+def already_read(inputs, device):
+    """The inputs on `device`, where `cpu()` gives each one's values without asking the device."""
+    moved = {name: tensor.to(device) for name, tensor in inputs.items()}
+    for name, tensor in inputs.items():
+        moved[name].cpu = tensor.cpu
+    return moved

@@ -1,18 +1,15 @@
 """The ways of computing faster: fused kernels, int8 and compilation."""
 
 import copy
-from functools import partial
 
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModelForPreTraining, pipeline
 from transformers.activations import ACT2FN
 
 from vdbert_hf import VDBertForVisualDialog
-from vdbert_hf.model import packing
 from vdbert_hf.model.int8 import Int8Linear
 from vdbert_hf.model.layers import _attend_with_float32_softmax
 from vdbert_hf.model.linear import Linear, activated
@@ -84,25 +81,3 @@ def test_a_compiled_model_agrees_and_stays_compiled_over_many_shapes(bert, atten
         inputs = tiny.encode(processor, requests)
         assert_close(compiled(**inputs).logits, model(**inputs).logits, atol=1e-4, rtol=1e-4)
     assert any("gelu" in graph.code for graph in graphs)
-
-
-def test_the_layers_never_wait_for_an_accelerator(bert, monkeypatch):
-    monkeypatch.setattr(packing, "_DEVICES_WITH_SPANS", ())
-    operations = set()
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            operations.add(function)
-            return function(*args, **kwargs or {})
-
-    def recorded(forward, *args, **kwargs):
-        with Recorder():
-            return forward(*args, **kwargs)
-
-    model, processor = tiny.load(bert, "seq2seq")
-    for layer in model.bert.encoder["layer"]:
-        layer.forward = partial(recorded, layer.forward)
-    model(**tiny.encode(processor, [tiny.request(seed) for seed in range(3)]))
-    reading_values = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-    assert torch.ops.aten.index_select.default in operations
-    assert not [function for function in operations if reading_values & set(function.tags)]

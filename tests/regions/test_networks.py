@@ -31,7 +31,12 @@ def extractor(request, tmp_path, monkeypatch):
     if request.param == "faster_rcnn":
         build = detection.fasterrcnn_resnet50_fpn
         small = {"weights": None, "weights_backbone": None, "num_classes": 3, "rpn_post_nms_top_n_test": 20}
-        monkeypatch.setattr(detection, "fasterrcnn_resnet50_fpn", lambda **kwargs: build(**kwargs | small))
+
+        def seeded(**settings):
+            torch.manual_seed(0)
+            return build(**settings)
+
+        monkeypatch.setattr(detection, "fasterrcnn_resnet50_fpn", lambda **kwargs: seeded(**kwargs | small))
         return load_extractor("faster_rcnn,size=64,regions=4")
     if request.param == "detr":
         sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 7}
@@ -62,6 +67,14 @@ def test_regions_are_the_same_alone_and_in_a_batch_of_mixed_sizes(extractor):
     if "scores" in batch:
         assert (np.diff(batch["scores"]) <= 0).all()
     assert load_extractor(extractor.identity).identity == extractor.identity
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_gpu_gives_the_cpus_regions(extractor):
+    pixels = [extractor.read(picture) for picture in PICTURES]
+    expected, got = extractor(pixels), load_extractor(extractor.identity, torch.device("cuda"))(pixels)
+    for name, array in expected.items():
+        np.testing.assert_allclose(got[name], array, atol=2e-3 * abs(array).max())
 
 
 def test_a_grid_cell_is_the_mean_of_its_part_of_the_feature_map(tmp_path):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .config import VDBertConfig
+from .devices import places, upload
 from .geometry import GEOMETRY_SIZE
 from .linear import Linear
 
@@ -17,7 +18,12 @@ class EmbeddedRegions(NamedTuple):
     starts: Tensor
     counts: Tensor
 
+    @property
+    def device(self) -> torch.device:
+        return self.counts.device
+
     def of(self, rounds: Tensor) -> "EmbeddedRegions":
+        rounds = upload(rounds, self.device)
         return EmbeddedRegions(self.embeddings, self.starts[rounds], self.counts[rounds])
 
 
@@ -87,23 +93,18 @@ class VDBertEmbeddings(nn.Module):
                 )
             if geometry is None:
                 raise ValueError("region_features needs region_geometry; the processor returns both.")
-            dtype = self.LayerNorm.weight.dtype
-            embeddings = self.regions(features[mask.bool()].to(dtype), geometry[mask.bool()].to(dtype))
+            if len(real := places(mask, features.device)):
+                dtype = self.LayerNorm.weight.dtype
+                embeddings = self.regions(*(x.flatten(0, 1)[real].to(dtype) for x in (features, geometry)))
         return EmbeddedRegions(embeddings, counts.cumsum(0) - counts, counts)
 
-    @torch.compiler.disable  # Its checks and shapes depend on values.
     def forward(self, token_ids: Tensor, positions: Tensor, regions: EmbeddedRegions) -> Tensor:
         """Embed packed tokens. `regions` has an entry for each token, that of its round."""
-        if (longest := int(positions.max()) + 1) > self.config.max_position_embeddings:
-            raise ValueError(
-                f"This model has {self.config.max_position_embeddings} positions; got a sequence of {longest}. "
-                "Lower the processor's limits, or generate fewer tokens."
-            )
         embeddings = self.word_embeddings(token_ids) + self.position_embeddings(positions)
         if regions.embeddings is not None:
             # By position, never by token id: the slots hold [UNK], and so does real text.
-            slots = ((positions >= 1) & (positions <= regions.counts)).nonzero()[:, 0]
-            projected = regions.embeddings.index_select(0, (regions.starts + positions - 1)[slots])
-            embeddings = embeddings.index_copy(0, slots, projected.to(embeddings.dtype))
+            is_slot = (positions >= 1) & (positions <= regions.counts)
+            nearest = (regions.starts + positions - 1).clamp(0, len(regions.embeddings) - 1)
+            embeddings = torch.where(is_slot[:, None], regions.embeddings.index_select(0, nearest), embeddings)
         segments = (positions > regions.counts + 1).long()
         return self.dropout(self.LayerNorm(embeddings + self.token_type_embeddings(segments)))

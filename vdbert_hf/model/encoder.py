@@ -9,11 +9,12 @@ from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPo
 from transformers.utils import can_return_tuple
 
 from .config import VDBertConfig
+from .devices import places, unpack, upload
 from .embeddings import EmbeddedRegions, RegionEmbeddings, VDBertEmbeddings
 from .layers import VDBertLayer
 from .linear import Linear
 from .masks import EVERYONE, Audience, sequence_audience
-from .packing import plan_attention, unpack
+from .packing import plan_attention
 from .pretrained import VDBertPreTrainedModel
 
 
@@ -63,14 +64,15 @@ class VDBertModel(VDBertPreTrainedModel):
         With `option_ids` there is a row for each option of each round in turn: the context, then that option, under
         the config's `ranking_attention` unless `seq2seq` says otherwise. `pooler_output` is read at [CLS].
         """
-        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         regions = self.embeddings.embed_regions(input_ids, region_features, region_geometry, region_mask)
+        input_ids = input_ids.cpu()
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask.cpu()
         if seq2seq is None:
             seq2seq = self.config.ranking_attention == "seq2seq"
         context_length = input_ids.shape[1] if seq2seq else EVERYONE
         if option_ids is not None:
-            rounds = torch.arange(len(input_ids), device=input_ids.device).repeat_interleave(option_ids.shape[1])
-            options = option_ids.flatten(0, 1)
+            rounds = torch.arange(len(input_ids)).repeat_interleave(option_ids.shape[1])
+            options = option_ids.cpu().flatten(0, 1)
             input_ids = torch.cat([input_ids[rounds], options], dim=1)
             mask = torch.cat([mask[rounds], options != self.config.pad_token_id], dim=1)
             regions = regions.of(rounds)
@@ -84,7 +86,8 @@ class VDBertModel(VDBertPreTrainedModel):
             output_hidden_states=output_hidden_states,
         )
         states = unpack(output.last_hidden_state, mask.bool())
-        first = states[torch.arange(len(states)), mask.long().argmax(1)]
+        lengths = mask.bool().sum(1)
+        first = output.last_hidden_state.index_select(0, upload(lengths.cumsum(0) - lengths, states.device))
         return BaseModelOutputWithPooling(states, self.pool(first), output.hidden_states, output.attentions)
 
     def encode(
@@ -103,9 +106,9 @@ class VDBertModel(VDBertPreTrainedModel):
         Args:
             token_ids: (rows, columns), the columns that are not in `cache` yet.
             positions: (rows, columns), each token's position in its own sequence.
-            audience: Who sees each column, cached ones included.
+            audience: Who sees each column, cached ones included. On the host, unless there is a cache.
             regions: Each row's regions.
-            wanted: (rows, columns), the tokens whose final state is needed. By default, all but padding.
+            wanted: (rows, columns) on the host, the tokens whose final state is needed. By default, all but padding.
 
         Returns:
             As `last_hidden_state`, the wanted tokens' states, packed row by row. Hidden states and attentions are
@@ -115,17 +118,14 @@ class VDBertModel(VDBertPreTrainedModel):
             output_attentions = self.config.output_attentions
         if output_hidden_states is None:
             output_hidden_states = self.config.output_hidden_states
-        present = audience.present[:, -token_ids.shape[1] :]
-        rows, columns = present.nonzero(as_tuple=True)
-        hidden = self.embeddings(token_ids[rows, columns], positions[rows, columns], regions.of(rows))
+        present, packed = self._pack(token_ids, positions, audience, regions)
+        hidden = self.embeddings(*packed)
 
-        device = hidden.device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else hidden.dtype
         inspected = output_attentions or output_hidden_states
         aligned = cache is not None or output_attentions
-        inner = last = plan_attention(audience, present, None, aligned, hidden.shape[1], dtype)
+        inner = last = plan_attention(audience, present, None, aligned, hidden)
         if wanted is not None and not inspected:
-            last = plan_attention(audience, present, wanted, aligned, hidden.shape[1], dtype)
+            last = plan_attention(audience, present, wanted, aligned, hidden)
 
         states, attentions = [hidden] if inspected else [], []
         layers = list(self.encoder["layer"].children())
@@ -135,11 +135,31 @@ class VDBertModel(VDBertPreTrainedModel):
             if inspected:
                 states.append(hidden)
                 attentions.append(weights)
+        if inspected and wanted is not None:
+            hidden = hidden.index_select(0, places(wanted[present], hidden.device))
         return BaseModelOutput(
-            last_hidden_state=hidden[wanted[present]] if inspected and wanted is not None else hidden,
+            last_hidden_state=hidden,
             hidden_states=tuple(unpack(state, present) for state in states) if output_hidden_states else None,
             attentions=tuple(attentions) if output_attentions else None,
         )
 
     def pool(self, states: Tensor) -> Tensor:
         return self.pooler["dense"](states).tanh()
+
+    @torch.compiler.disable  # Its checks and shapes depend on values.
+    def _pack(
+        self, token_ids: Tensor, positions: Tensor, audience: Audience, regions: EmbeddedRegions
+    ) -> tuple[Tensor, tuple[Tensor, Tensor, EmbeddedRegions]]:
+        """Which of the new columns get computed, and the arguments that embed them."""
+        width, columns = token_ids.shape[1], audience.stop.shape[1]
+        # After a cached context, all do: asking which are padding would wait for the device at each decoding step.
+        present = torch.ones(token_ids.shape, dtype=torch.bool) if columns > width else audience.present.cpu()
+        limit = self.config.max_position_embeddings
+        if columns > limit and (longest := int(positions.cpu()[present].max()) + 1) > limit:
+            raise ValueError(
+                f"This model has {limit} positions; got a sequence of {longest}. "
+                "Lower the processor's limits, or generate fewer tokens."
+            )
+        real = places(present, regions.device)
+        token_ids, positions = (upload(values, regions.device).take(real) for values in (token_ids, positions))
+        return present, (token_ids, positions, regions.of(real // width))

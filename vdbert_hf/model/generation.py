@@ -28,14 +28,14 @@ def encode_next_mask(
     if cached:
         regions = regions._replace(embeddings=None)
     else:
-        is_pred = input_ids == config.pred_token_id
+        mask, is_pred = mask.cpu(), input_ids.cpu() == config.pred_token_id
         if not is_pred.any(1).all():
             raise ValueError("Every context must end in [PRED]; make the inputs with VDBertProcessor.")
         context_length = is_pred.long().argmax(1, keepdim=True) + 1
 
     token_ids = torch.nn.functional.pad(input_ids, (0, 1), value=config.mask_token_id)
     mask = torch.nn.functional.pad(mask, (0, 1), value=1)
-    wanted = torch.zeros_like(token_ids, dtype=torch.bool)
+    wanted = torch.zeros(token_ids.shape, dtype=torch.bool)
     wanted[:, -1] = True
     positions = (mask.cumsum(1) - 1)[:, cached:]
     audience = sequence_audience(mask, context_length)

@@ -5,9 +5,11 @@ from torch import Tensor, nn
 from transformers.models.bert.modeling_bert import BertPredictionHeadTransform
 
 from .config import VDBertConfig
+from .devices import upload
 from .linear import Float32Linear, Linear
 
-_STATES_PER_CHUNK = 512
+_CPU_STATES_PER_CHUNK = 512
+_ACCELERATOR_STATES_PER_CHUNK = 4096
 
 
 class VocabularyHead(nn.Module):
@@ -27,12 +29,19 @@ class VDBertHeads(nn.Module):
         self.seq_relationship = Float32Linear(config.hidden_size, 1)
 
     def log_probs(self, states: Tensor, state_indices: Tensor, token_ids: Tensor) -> Tensor:
-        """The log-probability of each token at its state. The vocabulary is scored once a state, a chunk at a time."""
-        distinct, places = state_indices.unique(return_inverse=True)
-        result = states.new_zeros(len(token_ids), dtype=torch.float32)
-        for start in range(0, len(distinct), _STATES_PER_CHUNK):
-            chunk = self.predictions(states.index_select(0, distinct[start : start + _STATES_PER_CHUNK]))
-            inside = (places >= start) & (places < start + len(chunk))
-            picked = chunk.log_softmax(-1)[(places - start) * inside, token_ids]
-            result = torch.where(inside, picked, result)
-        return result
+        """The log-probability of each token at its state, both named on the host.
+
+        The vocabulary is scored once a state, a chunk of states at a time.
+        """
+        if not len(token_ids):
+            return states.new_zeros(0, dtype=torch.float32)
+        size = _CPU_STATES_PER_CHUNK if states.is_cpu else _ACCELERATOR_STATES_PER_CHUNK
+        state_indices, order = state_indices.sort(stable=True)
+        distinct, rows = state_indices.unique_consecutive(return_inverse=True)
+        picks = upload(torch.stack([rows % size, token_ids[order]]), states.device)
+        chunks = states.index_select(0, upload(distinct, states.device)).split(size)
+        values = [
+            self.predictions(chunk).log_softmax(-1)[row, token]
+            for chunk, (row, token) in zip(chunks, picks.split((rows // size).bincount().tolist(), 1), strict=True)
+        ]
+        return torch.cat(values).index_select(0, upload(order.argsort(), states.device))

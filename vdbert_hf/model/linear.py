@@ -77,5 +77,5 @@ class Float32Linear(nn.Linear):
     """Computes in float32 whatever the model's precision: a hundred bfloat16 scores would be full of ties."""
 
     def forward(self, inputs: Tensor) -> Tensor:
-        with torch.autocast(inputs.device.type, enabled=False):
-            return nn.functional.linear(inputs.float(), self.weight.float(), self.bias.float())
+        # A matrix product would be rounded under autocast, and on a GPU that is allowed TF32.
+        return (inputs.float()[..., None, :] * self.weight.float()).sum(-1) + self.bias.float()

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .devices import upload
+
 EVERYONE = torch.iinfo(torch.int32).max
 
 
@@ -38,7 +40,10 @@ def sequence_audience(attention_mask: Tensor, context_length: Tensor | int = EVE
 
 
 def additive_mask(keys: Audience, query_columns: Tensor, dtype: torch.dtype) -> Tensor:
-    """The mask (rows, 1, queries, keys) to add to attention scores, for queries at `query_columns` (rows, queries)."""
+    """The mask (rows, 1, queries, keys) to add to attention scores, for queries at `query_columns` (rows, queries).
+
+    It is made on the device of `query_columns`.
+    """
     columns = query_columns[:, None, :, None]
-    hidden = (columns < keys.first[:, None, None]) | (columns >= keys.stop[:, None, None])
-    return hidden.to(dtype) * torch.finfo(dtype).min
+    first, stop = (upload(bound, columns.device)[:, None, None] for bound in keys)
+    return ((columns < first) | (columns >= stop)).to(dtype) * torch.finfo(dtype).min

@@ -5,11 +5,13 @@ pair, a row is cut into *spans* of queries, each with only the keys that it sees
 padded block. An accelerator, which pays for every call, takes whole rows as one block.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from .devices import places, upload
 from .masks import Audience, additive_mask
 
 _DEVICES_WITH_SPANS = ("cpu",)
@@ -29,24 +31,28 @@ class Blocks:
         aligned: Whether gaps stay where they are, as a cache needs, in one block of all spans.
     """
 
-    def __init__(self, chosen: Tensor, token_index: Tensor, groups: list[list[int]], aligned: bool = False) -> None:
-        self.groups = groups
+    def __init__(
+        self, chosen: Tensor, token_index: Tensor, groups: list[list[int]], aligned: bool, device: torch.device
+    ) -> None:
         if aligned:
-            self.columns = [torch.arange(chosen.shape[1], device=chosen.device).expand_as(chosen)]
+            self.columns = [torch.arange(chosen.shape[1]).expand_as(chosen)]
         else:
             counts, order = chosen.sum(1).tolist(), chosen.byte().argsort(dim=1, descending=True, stable=True)
             self.columns = [order[spans, : max(counts[span] for span in spans)] for spans in groups]
-        self._token_of_slot = torch.cat([block.flatten() for block in self.select(token_index)])
-        real_slots = torch.cat([block.flatten() for block in self.select(chosen)]).nonzero()[:, 0]
-        self._slot_of_token = real_slots[self._token_of_slot[real_slots].argsort()]
+        self._spans, self._device = [torch.tensor(spans)[:, None] for spans in groups], device
+        self._tokens = torch.cat([block.flatten() for block in self.select(token_index)])
+        self._is_real = torch.cat([block.flatten() for block in self.select(chosen)])
+        # Blocks that list every token in order, as those of a decoding step do, are views of the packed matrix.
+        self._is_view = self._tokens.equal(torch.arange(int(token_index.max()) + 1)) and bool(self._is_real.all())
 
     def select(self, values: Tensor) -> list[Tensor]:
         """Per-column `values` (spans, columns), arranged as the blocks are."""
-        return [values[spans].gather(1, columns) for spans, columns in zip(self.groups, self.columns, strict=True)]
+        return [values[spans, columns] for spans, columns in zip(self._spans, self.columns, strict=True)]
 
     def split(self, packed: Tensor, heads: int) -> list[Tensor]:
         """(tokens, hidden) to blocks of (spans, heads, length, hidden / heads). Padding repeats some real token."""
-        parts = packed.index_select(0, self._token_of_slot).split([columns.numel() for columns in self.columns])
+        slots = packed if self._is_view else packed.index_select(0, self._token_of_slot)
+        parts = slots.split([columns.numel() for columns in self.columns]) if len(self.columns) > 1 else [slots]
         return [
             part.view(*columns.shape, heads, -1).transpose(1, 2)
             for part, columns in zip(parts, self.columns, strict=True)
@@ -54,7 +60,18 @@ class Blocks:
 
     def join(self, blocks: list[Tensor]) -> Tensor:
         """Blocks of (spans, length, heads, hidden / heads) to (tokens, hidden)."""
-        return torch.cat([block.flatten(2).flatten(0, 1) for block in blocks]).index_select(0, self._slot_of_token)
+        parts = [block.reshape(-1, block.shape[2] * block.shape[3]) for block in blocks]
+        slots = torch.cat(parts) if len(parts) > 1 else parts[0]
+        return slots if self._is_view else slots.index_select(0, self._slot_of_token)
+
+    @cached_property
+    def _token_of_slot(self) -> Tensor:
+        return upload(self._tokens, self._device)
+
+    @cached_property
+    def _slot_of_token(self) -> Tensor:
+        slots = self._is_real.nonzero()[:, 0]
+        return upload(torch.empty_like(slots).index_copy(0, self._tokens[slots], slots), self._device)
 
 
 class AttentionPlan(NamedTuple):
@@ -68,35 +85,38 @@ class AttentionPlan(NamedTuple):
 
 @torch.compiler.disable
 def plan_attention(
-    audience: Audience, present: Tensor, wanted: Tensor | None, aligned: bool, hidden_size: int, dtype: torch.dtype
+    audience: Audience, present: Tensor, wanted: Tensor | None, aligned: bool, hidden: Tensor
 ) -> AttentionPlan:
-    """The plan of a layer that computes the `wanted` tokens, or all that are `present`.
+    """The plan of a layer that computes, from `hidden`, the `wanted` tokens or all that are `present`.
 
-    Both cover the new columns, while `audience` has any cached ones before them.
+    Both are on the host and cover the new columns, while `audience` has any cached ones before them.
     """
+    device = hidden.device
     asking = present if wanted is None else wanted
-    if aligned or present.device.type not in _DEVICES_WITH_SPANS:
-        rows = torch.arange(len(present), device=present.device)
+    if aligned or device.type not in _DEVICES_WITH_SPANS:
+        rows = torch.arange(len(present))
         query_spans, key_spans, groups = asking, present, [list(range(len(present)))]
     else:
         rows, query_spans, key_spans = _cut_spans(audience, asking)
-        groups = _group_spans(query_spans.sum(1).tolist(), key_spans.sum(1).tolist(), hidden_size)
-    queries = Blocks(query_spans, _token_index(asking)[rows], groups, aligned and wanted is None)
-    keys = Blocks(key_spans, _token_index(present)[rows], groups, aligned)
+        groups = _group_spans(query_spans.sum(1).tolist(), key_spans.sum(1).tolist(), hidden.shape[1])
+    keys = queries = Blocks(key_spans, _token_index(present)[rows], groups, aligned, device)
+    if query_spans is not key_spans:
+        queries = Blocks(query_spans, _token_index(asking)[rows], groups, aligned and wanted is None, device)
 
     seen = [audience]
     if not aligned:
         seen = list(map(Audience, keys.select(audience.first[rows]), keys.select(audience.stop[rows] * key_spans)))
     cached = audience.stop.shape[1] - present.shape[1]
+    dtype = torch.get_autocast_dtype(device.type) if _is_autocast(device.type) else hidden.dtype
     masks = [
-        additive_mask(block, columns + cached, dtype) for block, columns in zip(seen, queries.columns, strict=True)
+        additive_mask(block, upload(columns + cached, device), dtype)
+        for block, columns in zip(seen, queries.columns, strict=True)
     ]
-    return AttentionPlan(queries, keys, masks, None if wanted is None else wanted[present].nonzero()[:, 0])
+    return AttentionPlan(queries, keys, masks, None if wanted is None else places(wanted[present], device))
 
 
-def unpack(packed: Tensor, present: Tensor) -> Tensor:
-    """(tokens, hidden) to (rows, columns, hidden), with zeros for padding."""
-    return packed.new_zeros(*present.shape, packed.shape[-1]).index_put((present,), packed)
+def _is_autocast(device_type: str) -> bool:
+    return torch.amp.is_autocast_available(device_type) and torch.is_autocast_enabled(device_type)
 
 
 def _token_index(chosen: Tensor) -> Tensor:

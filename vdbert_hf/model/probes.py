@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .devices import upload
 from .embeddings import EmbeddedRegions
 from .encoder import VDBertModel
 from .masks import Audience, sequence_audience
@@ -61,19 +62,19 @@ class Probes:
 
     @torch.compiler.disable(recursive=False)
     def read(self, encoder: VDBertModel, contexts: Contexts) -> Tensor:
-        """The final state of each probe, as (probes, hidden)."""
-        passes, places = self._plan(encoder, contexts)
+        """The final state of each probe, as (probes, hidden). The contexts' ids and mask are on the host."""
+        passes, order = self._plan(encoder, contexts)
         states = [encoder.encode(*_lay_out(contexts, rows)).last_hidden_state for rows in passes]
-        return torch.cat(states).index_select(0, places)
+        return torch.cat(states).index_select(0, order)
 
     @torch.compiler.disable
     def _plan(self, encoder: VDBertModel, contexts: Contexts) -> tuple[list[list[_Row]], Tensor]:
         """The rows of each pass, and each probe's place among the states that the passes give."""
-        lengths, device = contexts.mask.sum(1).tolist(), contexts.mask.device
+        lengths, device = contexts.mask.sum(1).tolist(), contexts.regions.device
         rows = self._rows(encoder.config.max_tree_nodes)
         sized = sorted(((lengths[row.round_index] + len(row.nodes.tokens), row) for row in rows), key=lambda x: x[0])
-        order = torch.tensor([index for _, row in sized for index, _ in row.reads], device=device)
-        return list(_passes(sized, _token_budget(encoder, device))), order.argsort()
+        order = np.argsort([index for _, row in sized for index, _ in row.reads])
+        return list(_passes(sized, _token_budget(encoder, device))), upload(torch.from_numpy(order), device)
 
     def _rows(self, max_nodes: int) -> Iterator[_Row]:
         grouped: dict[tuple[int, bool], dict[Answer, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
@@ -118,9 +119,8 @@ def _lay_out(contexts: Contexts, rows: list[_Row]) -> tuple[Tensor, Tensor, Audi
         table[:, index, : len(nodes.tokens)] = nodes.tokens, nodes.depths, nodes.first, nodes.stop
         wanted[index, [width + offset for _, offset in reads]] = True
 
-    device = contexts.input_ids.device
-    tokens, depths, first, stop = torch.from_numpy(table).to(device)
-    rounds = torch.tensor([row.round_index for row in rows], device=device)
+    tokens, depths, first, stop = torch.from_numpy(table)
+    rounds = torch.tensor([row.round_index for row in rows])
     mask = contexts.mask[rounds]
     context = sequence_audience(mask)
     return (
@@ -131,5 +131,5 @@ def _lay_out(contexts: Contexts, rows: list[_Row]) -> tuple[Tensor, Tensor, Audi
             stop=torch.cat([context.stop, (stop + width) * (stop > 0)], dim=1),
         ),
         contexts.regions.of(rounds),
-        torch.from_numpy(wanted).to(device),
+        torch.from_numpy(wanted),
     )

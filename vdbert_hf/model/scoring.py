@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .config import Scoring
+from .devices import unpack, upload
 from .encoder import VDBertModel
 from .heads import VDBertHeads
 from .probes import Contexts, Probes
@@ -23,7 +24,8 @@ class Scorer:
     def __init__(
         self, encoder: VDBertModel, heads: VDBertHeads, contexts: Contexts, seq2seq_rounds: Tensor | None
     ) -> None:
-        self.encoder, self.heads, self.contexts = encoder, heads, contexts
+        self.encoder, self.heads = encoder, heads
+        self.contexts = Contexts(contexts.input_ids.cpu(), contexts.mask.cpu(), contexts.regions)
         self.config = encoder.config
         self.probes = Probes()
         forced = [False] * len(contexts.mask) if seq2seq_rounds is None else seq2seq_rounds.tolist()
@@ -33,13 +35,15 @@ class Scorer:
         self, option_ids: Tensor | None, scoring: Scoring, answer_ids: Tensor | None, mlm_labels: Tensor | None
     ) -> list[Tensor | None]:
         """The options' scores, and the log-probabilities of the answers and of the hidden tokens, where given."""
-        readouts = self._ask(option_ids, scoring, answer_ids, mlm_labels)
+        readouts = self._ask(
+            scoring, *(ids if ids is None else ids.cpu() for ids in (option_ids, answer_ids, mlm_labels))
+        )
         return self._read_out(readouts, self.probes.read(self.encoder, self.contexts))
 
     # Python's bookkeeping differs for every batch, so `torch.compile` is kept to the encoder between these two.
     @torch.compiler.disable
     def _ask(
-        self, option_ids: Tensor | None, scoring: Scoring, answer_ids: Tensor | None, mlm_labels: Tensor | None
+        self, scoring: Scoring, option_ids: Tensor | None, answer_ids: Tensor | None, mlm_labels: Tensor | None
     ) -> list[Readout | None]:
         scores = answers = hidden = None
         if option_ids is not None:
@@ -63,9 +67,9 @@ class Scorer:
 
         def readout(states: Tensor) -> Tensor:
             # Each distinct state is scored once, so that equal options tie exactly.
-            distinct, places = torch.tensor(indices, device=states.device).unique(return_inverse=True)
-            scores = self.heads.seq_relationship(self.encoder.pool(states.index_select(0, distinct)))[places, 0]
-            return scores.new_full(present.shape, -torch.inf).masked_scatter(present, scores)
+            distinct, copies = (upload(x, states.device) for x in torch.tensor(indices).unique(return_inverse=True))
+            scores = self.heads.seq_relationship(self.encoder.pool(states.index_select(0, distinct)))
+            return unpack(scores[:, 0].index_select(0, copies), present, -torch.inf)
 
         return readout
 
@@ -76,8 +80,14 @@ class Scorer:
         if scoring == "likelihood_without_end":
             counted[..., 1:] &= option_ids[..., 1:] != self.config.eos_token_id
         tokens = self._answer_tokens(option_ids, counted)
-        divisor = real.sum(-1).clamp(min=1) if scoring == "likelihood_mean" else 1
-        return lambda states: (tokens(states).sum(-1) / divisor).masked_fill(~real[..., 0], -torch.inf)
+        lengths = real.sum(-1)
+
+        def readout(states: Tensor) -> Tensor:
+            counts = upload(lengths, states.device)
+            divisor = counts.clamp(min=1) if scoring == "likelihood_mean" else 1
+            return (tokens(states).sum(-1) / divisor).masked_fill(counts == 0, -torch.inf)
+
+        return readout
 
     def _answer_tokens(self, ids: Tensor, counted: Tensor) -> Readout:
         """Predict each token as decoding would: from a [MASK] after the tokens before it."""
@@ -99,11 +109,7 @@ class Scorer:
         return self._log_probs(indices, labels, labels != IGNORED)
 
     def _log_probs(self, indices: list[int], ids: Tensor, counted: Tensor) -> Readout:
-        def readout(states: Tensor) -> Tensor:
-            values = self.heads.log_probs(states, ids.new_tensor(indices), ids[counted])
-            return values.new_zeros(ids.shape).masked_scatter(counted, values)
-
-        return readout
+        return lambda states: unpack(self.heads.log_probs(states, ids.new_tensor(indices), ids[counted]), counted)
 
     def _real(self, ids: Tensor) -> Tensor:
         return ids != self.config.pad_token_id

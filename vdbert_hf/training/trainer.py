@@ -141,7 +141,7 @@ class VDBertTrainer(Trainer):
         if num_items_in_batch is not None:
             terms = terms * self.args.world_size  # Processes average their gradients, and these are parts of a sum.
         self._term_sums += terms.detach()
-        loss = (terms * terms.new_tensor(list(self.objective.weights.values()))).sum()
+        loss = sum(weight * term for weight, term in zip(self.objective.weights.values(), terms, strict=True))
         return (loss, output) if return_outputs else loss
 
     @torch.no_grad()
