@@ -1,7 +1,9 @@
 """What the parts share: real rounds, models and the clock."""
 
 import argparse
+import contextlib
 import copy
+import io
 import random
 import statistics
 import time
@@ -12,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.state import AcceleratorState
 from transformers import pipeline
 
-from vdbert_hf import Rounds, VDBertForVisualDialog, VDBertProcessor, load_visdial
+from vdbert_hf import Rounds, VDBertForVisualDialog, VDBertProcessor, cli, load_visdial
 from vdbert_hf.data.rounds import Round
 
 from . import made_up
@@ -27,6 +30,7 @@ DTYPES = ("float32", "bfloat16")
 class Bench:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.args, self.folder, self.regions = args, folder, made_up.regions()
+        self.device, self.use_cpu = args.device, args.device == "cpu"
         self.rounds = list(Rounds(load_visdial(args.dialogs)))
         self.processor = VDBertProcessor.from_bert(args.bert)
 
@@ -43,10 +47,10 @@ class Bench:
     def model(self, attention: str, dtype: str = "float32", bert: str | None = None) -> VDBertForVisualDialog:
         model = copy.deepcopy(_from_bert(bert or self.args.bert))
         model.config.ranking_attention = attention
-        return model.quantize() if dtype == "int8" else model.to(getattr(torch, dtype))
+        return model.quantize() if dtype == "int8" else model.to(self.device, getattr(torch, dtype))
 
     def pipeline(self, model: VDBertForVisualDialog, **settings: Any) -> Any:
-        return pipeline("visual-dialog", model=model, processor=self.processor, device="cpu", **settings)
+        return pipeline("visual-dialog", model=model, processor=self.processor, device=self.device, **settings)
 
 
 _from_bert = cache(VDBertForVisualDialog.from_bert)
@@ -55,6 +59,8 @@ _from_bert = cache(VDBertForVisualDialog.from_bert)
 def seconds(job: Callable[[], object]) -> float:
     start = time.perf_counter()
     job()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     return time.perf_counter() - start
 
 
@@ -78,3 +84,15 @@ def speed_up(baseline: list[float], ours: list[float]) -> str:
 
 def median(values: Iterable[float]) -> str:
     return f"{statistics.median(values):.3g}"
+
+
+def command(*words: object) -> str:
+    """Run `vdbert` in this process, and return what it prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        if cli.main([str(word) for word in words]):
+            raise SystemExit(1)
+    return printed.getvalue()
+
+
+def forget_precision() -> None:
+    AcceleratorState._reset_state(reset_partial_state=True)  # It would keep the last Trainer's.

@@ -1,7 +1,5 @@
 """Reading files, growth with size, and start-up. What has a peak of memory runs in a process of its own."""
 
-import contextlib
-import io
 import json
 import os
 import subprocess
@@ -10,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from vdbert_hf import cli
+from vdbert_hf.cli import COMMANDS
 from vdbert_hf.data.mining import OptionMiner
 
 from . import made_up
-from .bench import Bench, Table, interleave, median, seconds
+from .bench import Bench, Table, command, interleave, median, seconds
 
 _CHILD = """
 import re, time
@@ -45,9 +43,8 @@ def evaluation(bench: Bench) -> Table:
     def evaluate(predictions: Path, is_new: bool) -> None:
         if is_new:
             dialogs.touch()
-        with contextlib.redirect_stdout(io.StringIO()), mock.patch("datasets.config.HF_DATASETS_CACHE", bench.folder):
-            if cli.main(["evaluate", str(predictions), f"--dialogs={dialogs}", f"--dense={dense}"]):
-                raise SystemExit(1)
+        with mock.patch("datasets.config.HF_DATASETS_CACHE", bench.folder):
+            command("evaluate", predictions, f"--dialogs={dialogs}", f"--dense={dense}")
 
     yield [f"{sizes['dialogs'] * 10:,} rounds", "`json.load`, seconds", "`vdbert evaluate`", "With the dialogs cached"]
     for output in outputs:
@@ -99,9 +96,9 @@ request = {{"image": made_up.regions(), "question": "is it", "candidates": made_
 
 def start_up(bench: Bench) -> Table:
     yield ["Command", "Seconds to print its help"]
-    for command in cli.COMMANDS:
-        words = [sys.executable, "-m", "vdbert_hf", command, "--help"]
-        yield [command, f"{seconds(partial(subprocess.run, words, check=True, capture_output=True)):.1f}"]
+    for name in COMMANDS:
+        words = [sys.executable, "-m", "vdbert_hf", name, "--help"]
+        yield [name, f"{seconds(partial(subprocess.run, words, check=True, capture_output=True)):.1f}"]
 
 
 def _child(before: str, timed: str) -> tuple[float, float]:

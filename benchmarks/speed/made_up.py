@@ -6,6 +6,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from vdbert_hf.data.rounds import Round
+
 TRAIN = {"dialogs": 123_287, "questions": 376_083, "answers": 337_528}
 VALIDATION = {"dialogs": 2_064, "questions": 45_238, "answers": 34_822}
 
@@ -24,6 +26,12 @@ def store(path: Path, image_ids: list[int]) -> Path:
         for name, array in picture.items():
             file[name] = np.broadcast_to(array, (len(image_ids), *array.shape))
     return path
+
+
+def turn(round: Round) -> dict:
+    """A real round as a plain dialog holds it, with its true answer as the one relevant option."""
+    relevance = [float(option == round.answer) for option in round.options]
+    return {"question": round.question, "answer": round.answer, "answer_options": round.options, "relevance": relevance}
 
 
 def texts(count: int, seed: int = 0) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any
 import onnxruntime
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 from torch.nn.utils.rnn import pad_sequence
 from transformers import BertModel
 
@@ -24,28 +25,45 @@ WAYS = {
     "Likelihood": ("bidirectional", "likelihood"),
     "Bidirectional NSP": ("bidirectional", "nsp"),
 }
+_ROUNDS_A_LIST = 32
 Baseline = Callable[[Tensor], object]
 
 
 def hundred_options(bench: Bench) -> Table:
-    kinds = [*((way, dtype) for dtype in DTYPES for way in WAYS), ("Bidirectional NSP", "int8")]
-    pipes = {(way, dtype): _pipeline(bench, way, dtype) for way, dtype in kinds}
-    baselines = {("Baseline", dtype): _stock(bench.args.bert, dtype) for dtype in DTYPES}
-    baselines["ONNX Runtime", "float32"] = _onnx(bench)
+    """A call a round."""
     first, *rounds = bench.sample(bench.args.rounds + 1)
-    interleave([], _jobs(bench, replace(first, options=first.options[:10]), baselines, pipes))
-    work = {kind: _count_work(pipe.model) for kind, pipe in pipes.items()}
-    times = interleave(_jobs(bench, round, baselines, pipes) for round in rounds)
-    limits = {dtype: _product_limit(dtype) for dtype in (*DTYPES, "int8")}
+    return _compare(bench, [replace(first, options=first.options[:10])], [[round] for round in rounds])
 
-    yield ["Job", "dtype", "Seconds a round", "Over the baseline", "Over ONNX Runtime", "Share of the product limit"]
+
+def lists(bench: Bench) -> Table:
+    """A call for many rounds, which is what keeps a GPU busy."""
+    rounds = bench.sample(_ROUNDS_A_LIST * (bench.args.repeats + 1))
+    first, *rest = (rounds[start : start + _ROUNDS_A_LIST] for start in range(0, len(rounds), _ROUNDS_A_LIST))
+    return _compare(bench, first, rest)
+
+
+def _compare(bench: Bench, warm_up: list[Round], trials: list[list[Round]]) -> Table:
+    pipes = {(way, dtype): _pipeline(bench, way, dtype) for dtype in DTYPES for way in WAYS}
+    baselines = {("Baseline", dtype): _stock(bench.args.bert, dtype, bench.device) for dtype in DTYPES}
+    if bench.use_cpu:
+        pipes["Bidirectional NSP", "int8"] = _pipeline(bench, "Bidirectional NSP", "int8")
+        baselines["ONNX Runtime", "float32"] = _onnx(bench)
+    interleave([], _jobs(bench, warm_up, baselines, pipes))
+    work = {kind: _count_work(pipe.model) for kind, pipe in pipes.items()}
+    times = interleave(_jobs(bench, rounds, baselines, pipes) for rounds in trials)
+    limits = {dtype: _product_limit(dtype, bench.device) for dtype in {dtype for _, dtype in pipes}}
+
+    others = [name for name in baselines if name[0] != "Baseline"]
+    over = ["Over the baseline", *(f"Over {job}" for job, _ in others)]
+    yield ["Job", "dtype", "Seconds a round", *over, "Share of the product limit"]
     for (job, dtype), own in times.items():
         baseline = times["Baseline", "bfloat16" if dtype == "int8" else dtype]
-        row = [job, dtype, median(own), "" if own is baseline else speed_up(baseline, own), "", ""]
+        row = [job, dtype, median(value / len(trials[0]) for value in own)]
+        row.append("" if own is baseline else speed_up(baseline, own))
         if (job, dtype) in work:
-            row[4] = speed_up(times["ONNX Runtime", "float32"], own)
-            row[5] = f"{sum(work[job, dtype]) / sum(own) / limits[dtype]:.0%} of {limits[dtype] / 1e9:.0f} GFLOP/s"
-        yield row
+            row += [speed_up(times[name], own) for name in others]
+            row.append(f"{sum(work[job, dtype]) / sum(own) / limits[dtype]:.0%} of {limits[dtype] / 1e9:,.0f} GFLOP/s")
+        yield row + [""] * (4 + len(over) - len(row))
 
 
 def small_cases(bench: Bench) -> Table:
@@ -57,8 +75,9 @@ def small_cases(bench: Bench) -> Table:
     yield ["Case, in float32", "Baseline's seconds", *WAYS]
     for case, (bert, change) in cases.items():
         pipes = {way: _pipeline(bench, way, "float32", bert) for way in WAYS}
-        baselines = {"Baseline": _stock(bert, "float32")}
-        first, *rest = (_jobs(bench, change(round), baselines, pipes) for round in bench.sample(bench.args.rounds + 1))
+        baselines = {"Baseline": _stock(bert, "float32", bench.device)}
+        rounds = bench.sample(bench.args.rounds + 1)
+        first, *rest = (_jobs(bench, [change(round)], baselines, pipes) for round in rounds)
         times = interleave(rest, first)
         yield [case, median(times["Baseline"]), *(speed_up(times["Baseline"], times[way]) for way in WAYS)]
 
@@ -68,12 +87,16 @@ def _pipeline(bench: Bench, way: str, dtype: str, bert: str | None = None) -> An
     return bench.pipeline(bench.model(attention, dtype, bert), scoring=scoring)
 
 
-def _jobs(bench: Bench, round: Round, baselines: dict[Any, Baseline], pipes: dict[Any, Any]) -> Jobs:
-    inputs = bench.encode(round)
-    whole = sorted((torch.cat([inputs["input_ids"][0], ids[ids != 0]]) for ids in inputs["option_ids"][0]), key=len)
-    batches = [pad_sequence(whole[start : start + 32], batch_first=True) for start in range(0, len(whole), 32)]
+def _jobs(bench: Bench, rounds: list[Round], baselines: dict[Any, Baseline], pipes: dict[Any, Any]) -> Jobs:
+    batches = [batch.to(bench.device) for round in rounds for batch in _batches(bench.encode(round))]
+    requests = [bench.request(round) | {"candidates": round.options} for round in rounds]
     jobs = {name: partial(_run, baseline, batches) for name, baseline in baselines.items()}
-    return jobs | {name: partial(pipe, bench.request(round), candidates=round.options) for name, pipe in pipes.items()}
+    return jobs | {name: partial(pipe, requests) for name, pipe in pipes.items()}
+
+
+def _batches(inputs: Any) -> list[Tensor]:
+    whole = sorted((torch.cat([inputs["input_ids"][0], ids[ids != 0]]) for ids in inputs["option_ids"][0]), key=len)
+    return [pad_sequence(whole[start : start + 32], batch_first=True) for start in range(0, len(whole), 32)]
 
 
 @torch.inference_mode()
@@ -82,8 +105,8 @@ def _run(baseline: Baseline, batches: list[Tensor]) -> None:
         baseline(input_ids)
 
 
-def _stock(name: str, dtype: str) -> Baseline:
-    bert = BertModel.from_pretrained(name, dtype=dtype, attn_implementation="sdpa")
+def _stock(name: str, dtype: str, device: str) -> Baseline:
+    bert = BertModel.from_pretrained(name, dtype=dtype, attn_implementation="sdpa").to(device)
     return lambda input_ids: bert(input_ids, attention_mask=input_ids != 0)
 
 
@@ -113,11 +136,11 @@ def _count_work(model: torch.nn.Module) -> list[int]:
     return operations
 
 
-def _product_limit(dtype: str) -> float:
+def _product_limit(dtype: str, device: str) -> float:
     """Operations a second of the quickest of torch's kernels, on one large product."""
-    rows, weight = (torch.randn(size, 3072).mul(30).to(getattr(torch, dtype)) for size in (4096, 768))
-    kernels = [partial(torch._int_mm, rows, weight.T)]
-    if dtype != "int8":
-        onednn = partial(torch.ops.mkldnn._linear_pointwise, rows, weight, None, "none", [], "")
-        kernels = [partial(torch.nn.functional.linear, rows, weight), onednn]
+    sizes = (4096, 768) if device == "cpu" else (65536, 3072)
+    rows, weight = (torch.randn(size, 3072, device=device).mul(30).to(getattr(torch, dtype)) for size in sizes)
+    kernels = [partial(torch._int_mm, rows, weight.T) if dtype == "int8" else partial(linear, rows, weight)]
+    if dtype != "int8" and device == "cpu":
+        kernels.append(partial(torch.ops.mkldnn._linear_pointwise, rows, weight, None, "none", [], ""))
     return 2 * rows.numel() * len(weight) / min(seconds(kernel) for kernel in kernels for _ in range(8))

@@ -6,49 +6,54 @@ from functools import partial
 from typing import Any
 
 import torch
-from accelerate.state import AcceleratorState
 from transformers import BertForPreTraining
 
 from vdbert_hf import VDBertTrainer, VDBertTrainingArguments, load_visdial
 from vdbert_hf.data.rounds import Round
 
 from . import made_up
-from .bench import DTYPES, Bench, Table, interleave, median, seconds, speed_up
+from .bench import DTYPES, Bench, Table, forget_precision, interleave, median, seconds, speed_up
 
-_ROUNDS_A_STEP, _ORIGINAL_LENGTH = 8, 251
+_ROUNDS_A_STEP = {"cpu": 8, "cuda": 32}
+_DENSE_ROUNDS_A_STEP = {"cpu": 1, "cuda": 4}
+_ORIGINAL_LENGTH = 251
 _MIDDLE_ROUND = 5  # A longer context takes over 20 GB in a bidirectional step on 100 options.
 
 
 def steps(bench: Bench) -> Table:
     """The baseline is stock `BertForPreTraining` on a right and a wrong answer a round, padded as the original pads."""
     yield ["Step", "dtype", "Baseline's rounds a second", "Rounds a second", "Speed-up", "Collating"]
-    rounds = bench.sample(_ROUNDS_A_STEP * bench.args.repeats)
+    size = _ROUNDS_A_STEP[bench.device]
+    rounds = bench.sample(size * bench.args.repeats)
     for dtype in DTYPES:
-        stock = _stock_step(bench.args.bert, dtype)
+        stock = _stock_step(bench.args.bert, dtype, bench.device)
         ours = {stage: Steps(bench, rounds, stage, "bidirectional", dtype) for stage in ("pretrain", "discriminative")}
 
         def jobs(indices: range, stock: Callable = stock, ours: dict = ours) -> dict:
             return {"stock": partial(stock, len(indices))} | {name: partial(s, indices) for name, s in ours.items()}
 
-        starts = range(0, len(rounds), _ROUNDS_A_STEP)
-        times = interleave((jobs(range(start, start + _ROUNDS_A_STEP)) for start in starts), jobs(range(1)))
+        trials = (jobs(range(start, start + size)) for start in range(0, len(rounds), size))
+        times = interleave(trials, jobs(range(1)))
         for stage, step in ours.items():
-            rates = (median(_ROUNDS_A_STEP / value for value in times[name]) for name in ("stock", stage))
-            collating = step.collating(range(_ROUNDS_A_STEP), times[stage])
+            rates = (median(size / value for value in times[name]) for name in ("stock", stage))
+            collating = step.collating(range(size), times[stage])
             yield [f"`{stage}`", dtype, *rates, speed_up(times["stock"], times[stage]), collating]
 
 
 def dense_steps(bench: Bench) -> Table:
-    yield ["One round of 100 options", "Bidirectional, seconds", "Seq2seq, seconds", "Speed-up", "Collating"]
+    size = _DENSE_ROUNDS_A_STEP[bench.device]
+    yield [f"100 options, in steps of {size}", "Bidirectional, seconds", "Seq2seq, seconds", "Speed-up", "Collating"]
     rounds = [round for round in bench.sample(len(bench.rounds)) if round.round_id == _MIDDLE_ROUND]
+    rounds = rounds[: size * bench.args.repeats]
     for dtype in DTYPES:
         ours = {
-            attention: Steps(bench, rounds[: bench.args.repeats], "dense", attention, dtype, num_dense_options=100)
+            attention: Steps(bench, rounds, "dense", attention, dtype, num_dense_options=100)
             for attention in ("bidirectional", "seq2seq")
         }
-        trials = [{name: partial(step, [index]) for name, step in ours.items()} for index in range(bench.args.repeats)]
+        batches = [range(start, start + size) for start in range(0, len(rounds), size)]
+        trials = [{name: partial(step, batch) for name, step in ours.items()} for batch in batches]
         slow, quick = interleave(trials, {"": trials[0]["seq2seq"]}).values()
-        yield [dtype, median(slow), median(quick), speed_up(slow, quick), ours["seq2seq"].collating([0], quick)]
+        yield [dtype, median(slow), median(quick), speed_up(slow, quick), ours["seq2seq"].collating(batches[0], quick)]
 
 
 class Steps:
@@ -57,9 +62,9 @@ class Steps:
     def __init__(self, bench: Bench, rounds: list[Round], stage: Any, attention: str, dtype: str, **settings: Any):
         path = bench.folder / "rounds.jsonl"
         path.write_text("".join(json.dumps(_dialog(index, round)) + "\n" for index, round in enumerate(rounds)))
-        AcceleratorState._reset_state(reset_partial_state=True)  # It would keep the last Trainer's precision.
+        forget_precision()
         arguments = VDBertTrainingArguments(
-            str(bench.folder), stage=stage, bf16=dtype == "bfloat16", use_cpu=True, **settings
+            str(bench.folder), stage=stage, bf16=dtype == "bfloat16", use_cpu=bench.use_cpu, **settings
         )
         self.trainer = trainer = VDBertTrainer(
             bench.model(attention),
@@ -86,21 +91,20 @@ class Steps:
 
 
 def _dialog(image_id: int, round: Round) -> dict[str, Any]:
-    relevance = [float(option == round.answer) for option in round.options]
-    turn = {"question": round.question, "answer": round.answer, "answer_options": round.options, "relevance": relevance}
-    return {"image_id": image_id, "caption": round.caption, "dialog": [*round.history, turn]}
+    return {"image_id": image_id, "caption": round.caption, "dialog": [*round.history, made_up.turn(round)]}
 
 
-def _stock_step(name: str, dtype: str) -> Callable[[int], None]:
-    model = BertForPreTraining.from_pretrained(name, attn_implementation="sdpa").train()
+def _stock_step(name: str, dtype: str, device: str) -> Callable[[int], None]:
+    model = BertForPreTraining.from_pretrained(name, attn_implementation="sdpa").to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), 3e-5, fused=True)
 
     def step(rounds: int) -> None:
-        ids = torch.randint(model.config.vocab_size, (2 * rounds, _ORIGINAL_LENGTH))
-        mask = (torch.arange(_ORIGINAL_LENGTH) < 111).expand_as(ids)
-        labels = ids.where(mask & (torch.rand(ids.shape) < 0.15), -100)
-        with torch.autocast("cpu", enabled=dtype == "bfloat16"):
-            loss = model(ids, mask, labels=labels, next_sentence_label=torch.arange(len(ids)) % 2).loss
+        with torch.device(device):
+            ids = torch.randint(model.config.vocab_size, (2 * rounds, _ORIGINAL_LENGTH))
+            mask = (torch.arange(_ORIGINAL_LENGTH) < 111).expand_as(ids)
+            labels, is_next = ids.where(mask & (torch.rand(ids.shape) < 0.15), -100), torch.arange(len(ids)) % 2
+        with torch.autocast(device, torch.bfloat16, enabled=dtype == "bfloat16"):
+            loss = model(ids, mask, labels=labels, next_sentence_label=is_next).loss
         loss.backward()
         _update(model, optimizer)
 
