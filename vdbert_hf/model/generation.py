@@ -10,6 +10,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from .encoder import VDBertModel
 from .masks import sequence_audience
+from .onednn import checking_weights_once
 from .probes import Contexts
 
 
@@ -54,6 +55,8 @@ class VDBertGenerationMixin(GenerationMixin):
         GenerationMode.BEAM_SEARCH,
         GenerationMode.BEAM_SAMPLE,
     )
+
+    generate = checking_weights_once()(GenerationMixin.generate)
 
     def _prepare_generation_config(self, *args: Any, **kwargs: Any) -> tuple[GenerationConfig, dict[str, Any]]:
         config, model_kwargs = super()._prepare_generation_config(*args, **kwargs)

@@ -8,8 +8,9 @@ from .config import VDBertConfig
 from .devices import upload
 from .linear import Float32Linear, Linear
 
-_CPU_STATES_PER_CHUNK = 512
-_ACCELERATOR_STATES_PER_CHUNK = 4096
+# A CPU is quickest while a chunk's logits stay in its cache, unless each chunk adds to the weights' gradient.
+_CACHED_STATES_PER_CHUNK = 96
+_STATES_PER_CHUNK = 4096
 
 
 class VocabularyHead(nn.Module):
@@ -35,7 +36,7 @@ class VDBertHeads(nn.Module):
         """
         if not len(token_ids):
             return states.new_zeros(0, dtype=torch.float32)
-        size = _CPU_STATES_PER_CHUNK if states.is_cpu else _ACCELERATOR_STATES_PER_CHUNK
+        size = _CACHED_STATES_PER_CHUNK if states.is_cpu and not states.requires_grad else _STATES_PER_CHUNK
         state_indices, order = state_indices.sort(stable=True)
         distinct, rows = state_indices.unique_consecutive(return_inverse=True)
         picks = upload(torch.stack([rows % size, token_ids[order]]), states.device)

@@ -6,10 +6,10 @@ from transformers import Cache
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
-from transformers.models.bert.modeling_bert import eager_attention_forward
 
 from .config import VDBertConfig
-from .linear import HAS_BFLOAT16, Linear, activated
+from .linear import Linear, activated
+from .onednn import HAS_BFLOAT16
 from .packing import AttentionPlan
 
 
@@ -40,11 +40,10 @@ class SelfAttention(nn.Module):
             keys[0], values[0] = cache.update(keys[0], values[0], self.layer_index)
 
         # On a CPU the fused kernel gains nothing from bfloat16, whereas plain products do.
-        fused_is_slow = HAS_BFLOAT16 and key.is_cpu and key.dtype == torch.bfloat16
-        implementation = "eager" if weights or fused_is_slow else self.config._attn_implementation
-        attend = ALL_ATTENTION_FUNCTIONS.get_interface(implementation, eager_attention_forward)
-        if fused_is_slow and not (weights or self.training):
-            attend = _attend_with_float32_softmax
+        if weights or (HAS_BFLOAT16 and key.is_cpu and key.dtype == torch.bfloat16):
+            attend = _attend_plainly
+        else:
+            attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.config._attn_implementation, _attend_plainly)
         dropout = self.config.attention_probs_dropout_prob if self.training else 0.0
         results = [
             attend(self, *block, dropout=dropout) for block in zip(queries, keys, values, plan.masks, strict=True)
@@ -52,12 +51,13 @@ class SelfAttention(nn.Module):
         return plan.queries.join([output for output, _ in results]), results[0][1] if weights else None
 
 
-def _attend_with_float32_softmax(
+def _attend_plainly(
     _: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout: float
-) -> tuple[Tensor, None]:
-    """For inference in bfloat16. A CPU's softmax is quicker in float32, and one addition also scales and converts."""
-    scores = torch.add(mask.float(), query @ key.mT, alpha=query.shape[-1] ** -0.5)
-    return (scores.softmax(-1).to(value.dtype) @ value).transpose(1, 2), None
+) -> tuple[Tensor, Tensor]:
+    """Eager attention. A CPU copies keys quickest before transposing them, and takes a softmax quickest in float32."""
+    scores = torch.add(mask, query @ key.contiguous().mT, alpha=query.shape[-1] ** -0.5)
+    weights = nn.functional.dropout(scores.softmax(-1, dtype=torch.float32).to(value.dtype), dropout)
+    return (weights @ value).transpose(1, 2), weights
 
 
 class Residual(nn.Module):

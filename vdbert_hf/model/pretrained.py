@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from .card import write_card
 from .config import VDBertConfig
 from .int8 import Int8Linear
-from .linear import HAS_BFLOAT16
+from .onednn import HAS_BFLOAT16
 from .sharing import Installed
 
 

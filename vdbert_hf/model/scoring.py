@@ -9,6 +9,7 @@ from .config import Scoring
 from .devices import unpack, upload
 from .encoder import VDBertModel
 from .heads import VDBertHeads
+from .onednn import checking_weights_once
 from .probes import Contexts, Probes
 from .tree import Answer
 
@@ -31,19 +32,20 @@ class Scorer:
         forced = [False] * len(contexts.mask) if seq2seq_rounds is None else seq2seq_rounds.tolist()
         self.seq2seq = [flag or self.config.ranking_attention == "seq2seq" for flag in forced]
 
+    @torch.compiler.disable(recursive=False)
     def run(
         self, option_ids: Tensor | None, scoring: Scoring, answer_ids: Tensor | None, mlm_labels: Tensor | None
     ) -> list[Tensor | None]:
         """The options' scores, and the log-probabilities of the answers and of the hidden tokens, where given."""
-        readouts = self._ask(
-            scoring, *(ids if ids is None else ids.cpu() for ids in (option_ids, answer_ids, mlm_labels))
-        )
-        return self._read_out(readouts, self.probes.read(self.encoder, self.contexts))
+        option_ids, answer_ids, mlm_labels = (x if x is None else x.cpu() for x in (option_ids, answer_ids, mlm_labels))
+        readouts = self._ask(option_ids, scoring, answer_ids, mlm_labels)
+        with checking_weights_once():
+            return self._read_out(readouts, self.probes.read(self.encoder, self.contexts))
 
     # Python's bookkeeping differs for every batch, so `torch.compile` is kept to the encoder between these two.
     @torch.compiler.disable
     def _ask(
-        self, scoring: Scoring, option_ids: Tensor | None, answer_ids: Tensor | None, mlm_labels: Tensor | None
+        self, option_ids: Tensor | None, scoring: Scoring, answer_ids: Tensor | None, mlm_labels: Tensor | None
     ) -> list[Readout | None]:
         scores = answers = hidden = None
         if option_ids is not None:
