@@ -10,8 +10,8 @@ from transformers import AutoModelForPreTraining, pipeline
 from transformers.activations import ACT2FN
 
 from vdbert_hf import VDBertForVisualDialog
-from vdbert_hf.model.int8 import Int8Linear
-from vdbert_hf.model.layers import _attend_with_float32_softmax
+from vdbert_hf.model.int8 import Int8Linear, quantize_rows
+from vdbert_hf.model.layers import _attend_plainly
 from vdbert_hf.model.linear import Linear, activated
 
 from .. import tiny
@@ -22,7 +22,7 @@ from .. import tiny
 @torch.no_grad()
 def test_a_fused_activation_follows_its_weights_and_its_hooks(name, dtype, tolerance):
     torch.manual_seed(0)
-    layer, activation, inputs = Linear(512, 1024, dtype=dtype), ACT2FN[name], torch.randn(40, 512, dtype=dtype)
+    layer, activation, inputs = Linear(512, 1024, dtype=dtype).eval(), ACT2FN[name], torch.randn(40, 512, dtype=dtype)
     for _ in range(2):
         expected = activation(nn.functional.linear(inputs, layer.weight, layer.bias))
         assert_close(activated(layer, activation, inputs), expected, atol=tolerance, rtol=tolerance)
@@ -31,20 +31,29 @@ def test_a_fused_activation_follows_its_weights_and_its_hooks(name, dtype, toler
     assert not activated(layer, activation, inputs).any()
 
 
-def test_attention_for_bfloat16_inference_equals_torchs():
+def test_attention_for_bfloat16_equals_torchs():
     torch.manual_seed(0)
     query, key, value = (torch.randn(2, 3, length, 16).bfloat16() for length in (5, 7, 7))
     mask = (torch.arange(7) > torch.arange(5)[:, None]).bfloat16()[None, None] * torch.finfo(torch.bfloat16).min
     expected = nn.functional.scaled_dot_product_attention(query.float(), key.float(), value.float(), mask.float())
-    output, _ = _attend_with_float32_softmax(None, query, key, value, mask, dropout=0.0)
+    output, _ = _attend_plainly(None, query, key, value, mask, dropout=0.0)
     assert_close(output.float(), expected.transpose(1, 2), atol=0.03, rtol=0)
 
 
-def test_int8_products_are_near_whatever_the_size_of_a_row():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_no_greatest_value_overflows_int8(dtype):
+    greatest = torch.arange(128, 256).to(dtype)[:, None] * torch.tensor([1, -1], dtype=dtype)
+    rows, scales = quantize_rows(greatest)
+    assert_close(rows * scales.float(), greatest.float(), atol=0, rtol=0.005)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_int8_products_are_near_whatever_the_size_of_a_row(dtype):
     torch.manual_seed(0)
     layer, inputs = nn.Linear(64, 24), torch.randn(5, 64) * torch.tensor([[0], [1e-3], [1], [10], [1e4]])
-    exact, quantized = layer(inputs), Int8Linear(layer)
-    assert ((quantized(inputs) - exact).norm(dim=1) <= 0.02 * (exact - layer.bias).norm(dim=1)).all()
+    exact, quantized = layer(inputs), Int8Linear(layer).to(dtype)
+    allowed = 0.02 * (exact - layer.bias).norm(dim=1) + torch.finfo(dtype).eps * layer.bias.norm()
+    assert ((quantized(inputs) - exact).norm(dim=1) <= allowed).all()
     assert quantized(inputs[2:3]).equal(quantized(inputs)[2:3])
 
 
