@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -27,6 +28,7 @@ from .collator import UNLABELLED, Batch, RoundCollator
 from .evaluation import compute_metrics
 from .examples import EpochSampler, EvaluationExamples, TrainingExamples
 from .log import TrainingLog
+from .memory import reusing_freed_memory
 from .objective import Objective
 from .pictures import RegionSupply
 
@@ -109,7 +111,8 @@ class VDBertTrainer(Trainer):
         self.training_log.begin(self.args.stage, rounds, extractor, resumes=bool(resume_from_checkpoint))
         if self.eval_dataset is not None:
             self.model.config.choose_scoring(self.args.scoring)
-        return super().train(str(resume_from_checkpoint) if resume_from_checkpoint else None, **kwargs)
+        with reusing_freed_memory() if self.args.device.type == "cpu" else nullcontext():
+            return super().train(str(resume_from_checkpoint) if resume_from_checkpoint else None, **kwargs)
 
     def predict(self, test_dataset: Dialogs | Rounds, *args: Any, **kwargs: Any) -> PredictionOutput:
         """The scores of `Rounds(test_dataset)`, minus infinity where a round has fewer options, and any metrics."""
