@@ -55,6 +55,7 @@ def test_new_weights_depend_on_the_seed_alone(tmp_path):
     assert_close(first, again)
     assert not first["cls.seq_relationship.weight"].equal(other["cls.seq_relationship.weight"])
     assert first["bert.pooler.dense.weight"].equal(other["bert.pooler.dense.weight"])
+    assert first["cls.predictions.transform.dense.weight"].equal(torch.eye(16))
 
 
 def test_a_vocabulary_without_unused_rows_grows(tmp_path):

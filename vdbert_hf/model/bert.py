@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers import AutoConfig, BertConfig, BertForPreTraining, PreTrainedConfig
 
@@ -32,13 +33,15 @@ def config_from_bert(name: str, **fields: Any) -> VDBertConfig:
 
 
 def load_bert_weights(name: str) -> dict[str, Tensor]:
-    """The weights that the checkpoint has, under VD-BERT's names. It may lack heads, but no part of the encoder."""
+    """The weights to start from, under VD-BERT's names. The checkpoint may lack heads, but no part of the encoder."""
     bert, missing = load_quietly(BertForPreTraining, name)
     if lacking := sorted(key for key in missing if not key.startswith(("cls.", "bert.pooler."))):
         raise ValueError(f"{name} lacks {len(lacking)} of BERT's weights, such as {lacking[0]}.")
     weights = {key: value for key, value in bert.state_dict().items() if key not in missing}
     if bert.config.tie_word_embeddings:
         weights.pop("cls.predictions.decoder.weight", None)
+    # A new vocabulary head starts by comparing states with the word embeddings as they are, and so learns sooner.
+    weights.setdefault("cls.predictions.transform.dense.weight", torch.eye(bert.config.hidden_size))
     if "cls.predictions.bias" in weights:
         weights["cls.predictions.decoder.bias"] = weights.pop("cls.predictions.bias")
     for key in weights.keys() & {"cls.seq_relationship.weight", "cls.seq_relationship.bias"}:

@@ -56,7 +56,7 @@ class VDBertForVisualDialog(VDBertPreTrainedModel, VDBertGenerationMixin):
     def from_bert(cls, name: str, *, from_scratch: bool = False, seed: int = 0, **config_fields: Any) -> Self:
         """Start from a BERT checkpoint, or with `from_scratch` from its sizes and vocabulary alone.
 
-        The region projections, and any head that the checkpoint lacks, are drawn from `seed`.
+        The region projections, and a ranking head if the checkpoint lacks one, are drawn from `seed`.
         """
         base = Path(name).resolve().name if Path(name).is_dir() else name  # A local path means nothing to others.
         config = config_from_bert(name, initialized_from=None if from_scratch else base, **config_fields)
