@@ -97,7 +97,8 @@ class VisualDialogPipeline(Pipeline):
         extracted = {key: self.regions(image) for key, image in dict(zip(keys, images, strict=True)).items()}
         regions = [extracted[key] for key in keys]
         inputs = self.processor(questions, regions=regions, caption=captions, history=histories, options=candidates)
-        return {"inputs": dict(inputs), "candidates": candidates}
+        # In lists, every candidate would be visited twice in search of tensors to move.
+        return {"inputs": dict(inputs), "candidates": iter(candidates)}
 
     def _forward(self, batch: dict[str, Any], scoring: str | None = None, **generation: Any) -> dict[str, Any]:
         if "option_ids" not in batch["inputs"]:

@@ -4,7 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from ..common.files import located, without_cycle_collection
+from ..common.cycles import without_cycle_collection
+from ..common.files import located
 from ..data.builder import load_visdial
 from ..data.rounds import Rounds
 from ..ranking.metrics import METRICS, report

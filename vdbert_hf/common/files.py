@@ -1,6 +1,5 @@
 """What every reader and writer of files shares: ids, errors that say where, and writes that are whole or absent."""
 
-import gc
 import json
 import os
 from collections.abc import Iterator
@@ -67,18 +66,6 @@ def located(place: object) -> Iterator[None]:
         yield
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{place}: {error}") from None
-
-
-@contextmanager
-def without_cycle_collection() -> Iterator[None]:
-    """For building millions of records, which hold no cycles, and which the collector would scan again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def read_json_values(path: FilePath) -> list[Any]:

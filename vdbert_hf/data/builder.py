@@ -10,7 +10,8 @@ import datasets
 import pyarrow as pa
 from datasets import ClassLabel, Dataset, Features, IterableDataset, List, Value
 
-from ..common.files import FilePath, stamp, without_cycle_collection
+from ..common.cycles import without_cycle_collection
+from ..common.files import FilePath, stamp
 from .image_column import with_picture_paths
 from .parsing import DialogParser, Record
 

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchFeature, ProcessorMixin
 from transformers.utils import PROCESSOR_NAME, logging
 
+from ..common.cycles import without_cycle_collection
 from ..common.limits import check_length, check_option_count
 from .bert import load_bert_config
 from .config import check_choice
@@ -91,6 +92,7 @@ class VDBertProcessor(Installed, ProcessorMixin):
     def model_input_names(self) -> list[str]:
         return ["input_ids", "attention_mask", "option_ids", "region_features", "region_geometry", "region_mask"]
 
+    @without_cycle_collection()
     def __call__(
         self,
         question: str | Sequence[str],

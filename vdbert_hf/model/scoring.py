@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from ..common.cycles import without_cycle_collection
 from .config import Scoring
 from .devices import unpack, upload
 from .encoder import VDBertModel
@@ -38,8 +39,8 @@ class Scorer:
     ) -> list[Tensor | None]:
         """The options' scores, and the log-probabilities of the answers and of the hidden tokens, where given."""
         option_ids, answer_ids, mlm_labels = (x if x is None else x.cpu() for x in (option_ids, answer_ids, mlm_labels))
-        readouts = self._ask(option_ids, scoring, answer_ids, mlm_labels)
-        with checking_weights_once():
+        with without_cycle_collection(), checking_weights_once():
+            readouts = self._ask(option_ids, scoring, answer_ids, mlm_labels)
             return self._read_out(readouts, self.probes.read(self.encoder, self.contexts))
 
     # Python's bookkeeping differs for every batch, so `torch.compile` is kept to the encoder between these two.
