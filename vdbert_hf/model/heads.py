@@ -42,7 +42,11 @@ class VDBertHeads(nn.Module):
         picks = upload(torch.stack([rows % size, token_ids[order]]), states.device)
         chunks = states.index_select(0, upload(distinct, states.device)).split(size)
         values = [
-            self.predictions(chunk).log_softmax(-1)[row, token]
+            _log_softmax(self.predictions(chunk))[row, token]
             for chunk, (row, token) in zip(chunks, picks.split((rows // size).bincount().tolist(), 1), strict=True)
         ]
         return torch.cat(values).index_select(0, upload(order.argsort(), states.device))
+
+
+def _log_softmax(logits: Tensor) -> Tensor:
+    return logits.log_softmax(-1) if logits.requires_grad else torch.log_softmax(logits, -1, out=logits)
