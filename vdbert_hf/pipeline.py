@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from transformers import Pipeline
+from transformers import LogitsProcessorList, Pipeline
 
+from .model.generation import SuppressTokens
 from .model.processor import VDBertProcessor
 from .ranking.ranks import ranks_from_scores
 from .regions.extractors import Extractor, load_extractor, needs_features
@@ -120,19 +121,18 @@ class VisualDialogPipeline(Pipeline):
     def _generate(self, inputs: dict[str, torch.Tensor], settings: dict[str, Any]) -> dict[str, Any]:
         config = self.model.config
         config.check_head("mlm")
-        defaults: dict[str, Any] = {
-            "suppress_tokens": self._suppressed_ids,
-            "begin_suppress_tokens": [config.eos_token_id],
-        }
+        defaults: dict[str, Any] = {"begin_suppress_tokens": [config.eos_token_id]}
+        if "suppress_tokens" not in settings:
+            processors = [*(settings.get("logits_processor") or ()), SuppressTokens(self._suppressed_ids)]
+            settings = settings | {"logits_processor": LogitsProcessorList(processors)}
         if "max_length" not in settings and self.model.generation_config.max_new_tokens is None:
             defaults["max_new_tokens"] = self.processor.max_answer_tokens + 1
         output = self.model.generate(**inputs, **defaults | settings, return_dict_in_generate=True, output_logits=True)
 
         rounds, length = inputs["input_ids"].shape
         token_ids = output.sequences[:, length:]
-        log_probs = self.model.compute_transition_scores(
-            output.sequences, output.logits, output.get("beam_indices"), normalize_logits=True
-        )
+        steps = tuple(logits.log_softmax(-1) for logits in output.logits)
+        log_probs = self.model.compute_transition_scores(output.sequences, steps, output.get("beam_indices"))
         is_end = token_ids == config.eos_token_id
         scores = log_probs.masked_fill(is_end.cumsum(1) > is_end, 0).sum(1)
         return {"token_ids": token_ids.unflatten(0, (rounds, -1)), "scores": scores.unflatten(0, (rounds, -1))}
@@ -159,10 +159,11 @@ class VisualDialogPipeline(Pipeline):
         return load_extractor(self.processor.extractor, self.device)
 
     @cached_property
-    def _suppressed_ids(self) -> list[int]:
+    def _suppressed_ids(self) -> torch.Tensor:
         tokenizer = self.processor.tokenizer
         nameless = range(len(tokenizer), self.model.config.vocab_size)
-        return [index for index in (*tokenizer.structural_ids(), *nameless) if index != tokenizer.sep_token_id]
+        ids = [index for index in (*tokenizer.structural_ids(), *nameless) if index != tokenizer.sep_token_id]
+        return torch.tensor(ids)
 
 
 def _check_request(shared: Request, request: object) -> Request:

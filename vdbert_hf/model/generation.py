@@ -4,10 +4,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import Cache, DynamicCache, GenerationConfig, GenerationMixin
+from transformers import Cache, DynamicCache, GenerationConfig, GenerationMixin, LogitsProcessor
 from transformers.generation import GenerationMode
 from transformers.modeling_outputs import BaseModelOutput
 
+from .devices import upload
 from .encoder import VDBertModel
 from .masks import sequence_audience
 from .onednn import checking_weights_once
@@ -44,6 +45,16 @@ def encode_next_mask(
     if cache is not None:
         cache.crop(-1)
     return output
+
+
+class SuppressTokens(LogitsProcessor):
+    """As `suppress_tokens`, which at each step would search the vocabulary for each of BERT's thousand unused ids."""
+
+    def __init__(self, ids: Tensor) -> None:
+        self.ids = ids
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        return scores.index_fill(-1, upload(self.ids, scores.device), -torch.inf)
 
 
 class VDBertGenerationMixin(GenerationMixin):

@@ -12,6 +12,8 @@ from .linear import Linear, activated
 from .onednn import HAS_BFLOAT16
 from .packing import AttentionPlan
 
+_FEW_TOKENS = 8
+
 
 class SelfAttention(nn.Module):
     is_causal = False
@@ -39,8 +41,8 @@ class SelfAttention(nn.Module):
         if cache is not None:
             keys[0], values[0] = cache.update(keys[0], values[0], self.layer_index)
 
-        # On a CPU the fused kernel gains nothing from bfloat16, whereas plain products do.
-        if weights or (HAS_BFLOAT16 and key.is_cpu and key.dtype == torch.bfloat16):
+        # On a CPU the fused kernel gains nothing from bfloat16. Plain products do, but each new shape needs preparing.
+        if weights or (HAS_BFLOAT16 and key.is_cpu and key.dtype == torch.bfloat16 and len(key) > _FEW_TOKENS):
             attend = _attend_plainly
         else:
             attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.config._attn_implementation, _attend_plainly)
