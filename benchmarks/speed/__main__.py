@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("--device", choices=LEFT_OUT, default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--bert", default="google-bert/bert-base-uncased")
     parser.add_argument("--small_bert", default="sentence-transformers/all-MiniLM-L6-v2")
-    parser.add_argument("--rounds", type=int, default=10, help="how many rounds are ranked")
+    parser.add_argument("--rounds", type=int, default=20, help="how many rounds are ranked")
     parser.add_argument("--repeats", type=int, default=3, help="how often longer jobs are run")
     parser.add_argument("--scale", type=float, default=1, help="the size of made-up files, as a share of VisDial's")
     parser.add_argument("--seed", type=int, default=0, help="draws the rounds")

@@ -10,6 +10,7 @@ from transformers import BertForPreTraining
 
 from vdbert_hf import VDBertTrainer, VDBertTrainingArguments, load_visdial
 from vdbert_hf.data.rounds import Round
+from vdbert_hf.training.memory import reusing_freed_memory
 
 from . import made_up
 from .bench import DTYPES, Bench, Table, forget_precision, interleave, median, seconds, speed_up
@@ -33,7 +34,8 @@ def steps(bench: Bench) -> Table:
             return {"stock": partial(stock, len(indices))} | {name: partial(s, indices) for name, s in ours.items()}
 
         trials = (jobs(range(start, start + size)) for start in range(0, len(rounds), size))
-        times = interleave(trials, jobs(range(1)))
+        with reusing_freed_memory():  # As in `VDBertTrainer.train`, and for the baseline too.
+            times = interleave(trials, jobs(range(1)))
         for stage, step in ours.items():
             rates = (median(size / value for value in times[name]) for name in ("stock", stage))
             collating = step.collating(range(size), times[stage])
@@ -52,7 +54,8 @@ def dense_steps(bench: Bench) -> Table:
         }
         batches = [range(start, start + size) for start in range(0, len(rounds), size)]
         trials = [{name: partial(step, batch) for name, step in ours.items()} for batch in batches]
-        slow, quick = interleave(trials, {"": trials[0]["seq2seq"]}).values()
+        with reusing_freed_memory():
+            slow, quick = interleave(trials, {"": trials[0]["seq2seq"]}).values()
         yield [dtype, median(slow), median(quick), speed_up(slow, quick), ours["seq2seq"].collating(batches[0], quick)]
 
 
