@@ -9,6 +9,7 @@ from pathlib import Path
 from unittest import mock
 
 from vdbert_hf.cli import COMMANDS
+from vdbert_hf.common.cycles import without_cycle_collection
 from vdbert_hf.data.mining import OptionMiner
 
 from . import made_up
@@ -40,6 +41,10 @@ def evaluation(bench: Bench) -> Table:
     dialogs = made_up.official_file(bench.folder / "val.json", **sizes)
     dense, *outputs = made_up.labels_and_predictions(bench.folder, sizes["dialogs"])
 
+    @without_cycle_collection()  # Or its time would depend on how much else this process holds.
+    def load(*paths: Path) -> list:
+        return [json.loads(path.read_bytes()) for path in paths]
+
     def evaluate(predictions: Path, is_new: bool) -> None:
         if is_new:
             dialogs.touch()
@@ -49,7 +54,7 @@ def evaluation(bench: Bench) -> Table:
     yield [f"{sizes['dialogs'] * 10:,} rounds", "`json.load`, seconds", "`vdbert evaluate`", "With the dialogs cached"]
     for output in outputs:
         jobs = {
-            "json": lambda paths=(dialogs, dense, output): [json.loads(path.read_bytes()) for path in paths],
+            "json": partial(load, dialogs, dense, output),
             "new": partial(evaluate, output, True),
             "cached": partial(evaluate, output, False),
         }
