@@ -37,7 +37,7 @@ DENSE_RUNS = {
     "listnet_temperature_1": "--dense_temperature 1",
     "listnet_true_answer": "--true_answer_weight 0.5",
 }
-GENERATIVE = "--stage generative --history last --max_steps 3100 --learning_rate 4e-4"
+GENERATIVE = "--stage generative --history last"
 SCORINGS = ("likelihood", "likelihood_without_end", "likelihood_mean")
 ENSEMBLES = {
     "by_epoch": ([f"epoch_{epoch + 1}" for epoch in range(EPOCHS)], "softmax"),

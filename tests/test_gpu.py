@@ -73,7 +73,7 @@ def test_updates(new_trainer, stage, attention):
     assert_close(*weights, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("setting", ["bf16", "fp16", "gradient_checkpointing", "torch_compile"])
+@pytest.mark.parametrize("setting", ["bf16", "fp16", "activation_checkpointing", "torch_compile"])
 def test_ways_of_training(new_trainer, setting):
     results = []
     for settings in ({}, {setting: True}):
