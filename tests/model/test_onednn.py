@@ -105,3 +105,14 @@ def test_each_call_of_a_model_sees_the_weights_of_its_time(bert, monkeypatch):
         assert model.cls.predictions.decoder in onednn._copies
         for weight in model.parameters():
             weight.data.mul_(-1.1)
+
+
+@pytest.mark.parametrize("dtype", onednn.DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(7, 16), (7, 333), (127, 4)], ids=str)
+@torch.no_grad()
+def test_small_and_odd_layers_take_many_rows(shape, dtype):
+    torch.manual_seed(0)
+    layer = Linear(*shape, dtype=dtype).eval()
+    inputs = torch.randn(linear._MIN_WORK // layer.weight.numel() + 1, shape[0], dtype=dtype)
+    assert layer.suits_onednn(inputs)
+    assert_close(layer(inputs), nn.functional.linear(inputs, layer.weight, layer.bias), atol=2e-2, rtol=2e-2)

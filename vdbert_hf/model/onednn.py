@@ -65,8 +65,9 @@ def blocked_weight(layer: nn.Linear) -> Tensor:
     if copy is not None and copy.identity != identity:
         copy = None
     if copy is None or checked is None or layer not in checked:
-        if not weight.is_contiguous() or weight.numel() % 4 or weight.storage_offset() % 4:
-            return weight  # It cannot be read as whole words.
+        is_whole_words = weight.is_contiguous() and weight.numel() % 4 == weight.storage_offset() % 4 == 0
+        if not is_whole_words or weight.nbytes < 8 * _WORDS_PER_SUM:
+            return weight
         words = weight.detach().view(-1).view(torch.int64)
         checksum = torch.cat([words.unfold(0, _WORDS_PER_SUM, _WORDS_PER_SUM).sum(1), words[-_WORDS_PER_SUM:]])
         if copy is None or not checksum.equal(copy.checksum):
